@@ -34,8 +34,13 @@ func init() {
 // Handlers returns the functions by their entry point's name.
 func Handlers(connect func() (*controller.Controller, error)) map[string]http.HandlerFunc {
 	return map[string]http.HandlerFunc{
-		"submit": serve(connect, (*controller.Controller).Command),
-		"watch":  serve(connect, (*controller.Controller).Watch),
+		"submit": serve(connect, func(c *controller.Controller, ctx context.Context, message events.Message) error {
+			if message.Subscription == c.Deployment.OperatorTopic() {
+				return c.Operate(ctx, message)
+			}
+			return c.Command(ctx, message)
+		}),
+		"watch": serve(connect, (*controller.Controller).Watch),
 		"sweep": serve(connect, func(c *controller.Controller, ctx context.Context, _ events.Message) error {
 			// The sweep logs its own failure. Redelivery would only pile onto the next one, a minute away.
 			_ = c.Sweep(ctx)

@@ -71,6 +71,15 @@ resource "google_project_iam_member" "operator" {
   depends_on = [time_sleep.accounts]
 }
 
+resource "google_pubsub_topic_iam_member" "operator" {
+  for_each = local.operators
+
+  project = var.project_id
+  topic   = module.topics.names["operator"]
+  role    = "roles/pubsub.publisher"
+  member  = each.value
+}
+
 # To read and clear dead letters, and to drop the jobs that queued up while spend was stopped.
 resource "google_pubsub_subscription_iam_member" "operator" {
   for_each = {

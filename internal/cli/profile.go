@@ -133,7 +133,7 @@ func (a *app) connect(ctx context.Context) (*client.Client, error) {
 
 // connectFor checks a job's ID before it becomes part of an object's name.
 func (a *app) connectFor(ctx context.Context, id string) (*client.Client, error) {
-	if !spec.ValidID(id) {
+	if !spec.ValidReference(id) {
 		return nil, badInput("%q cannot be a job's ID; \"%s\" shows the jobs", id, a.command("list"))
 	}
 	return a.connect(ctx)

@@ -110,7 +110,7 @@ func (c *Client) unrecorded(ctx context.Context, id string) (job.Status, error) 
 	}
 }
 
-// rejections leaves out refused cancels, which say nothing about the job.
+// rejections leaves out refused cancels and retries, which say nothing about the job.
 func (c *Client) rejections(ctx context.Context, id string) ([]protocol.Rejection, error) {
 	objects, err := store.Collect(c.control.List(ctx, protocol.RejectionPrefix(id), ""))
 	if err != nil {
@@ -121,7 +121,9 @@ func (c *Client) rejections(ctx context.Context, id string) ([]protocol.Rejectio
 		rejections[i], _, err = store.ReadJSON[protocol.Rejection](ctx, c.control, object.Name)
 		return err
 	})
-	return slices.DeleteFunc(rejections, func(r protocol.Rejection) bool { return r.Action == protocol.ActionCancel }), err
+	return slices.DeleteFunc(rejections, func(r protocol.Rejection) bool {
+		return r.Action == protocol.ActionCancel || r.Action == protocol.ActionRetry
+	}), err
 }
 
 // Jobs yields every accepted job, newest first. It reads only as far as it is consumed.

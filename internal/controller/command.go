@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync"
 	"time"
 
 	"mayfly.dev/mayfly/internal/events"
@@ -28,17 +29,25 @@ func (c *Controller) Command(ctx context.Context, message events.Message) error 
 	var id string
 	var err error
 	action := cmp.Or(protocol.Action(message.Attributes[protocol.ActionAttribute]), protocol.ActionSubmit)
-	switch action {
-	case protocol.ActionSubmit:
+	switch {
+	case action == protocol.ActionSubmit:
 		id, err = c.submit(ctx, message)
-	case protocol.ActionCancel:
+	case action == protocol.ActionCancel:
 		id, err = c.cancel(ctx, message)
+	case action == protocol.ActionRetry:
+		id, err = c.retry(ctx, message)
+	case action.ForOperators():
+		err = spec.Problems{{Message: fmt.Sprintf("the action %q is for operators, and counts only on the topic %s", action, c.Deployment.OperatorTopic())}}
 	default:
 		id, _ = spec.ParseReference(message.Data) // Only to file the rejection where its sender will look.
 		err = spec.Problems{{Message: fmt.Sprintf("the action %.40q is not supported; %s", action,
-			spec.Suggest(string(action), []string{string(protocol.ActionSubmit), string(protocol.ActionCancel)}))}}
+			spec.Suggest(string(action), []string{string(protocol.ActionSubmit), string(protocol.ActionCancel), string(protocol.ActionRetry)}))}}
 	}
-	id = cmp.Or(id, defaultID(message))
+	return c.answer(ctx, cmp.Or(id, defaultID(message)), action, message, err)
+}
+
+// answer turns a command's problems into a saved rejection, and logs any other failure.
+func (c *Controller) answer(ctx context.Context, id string, action protocol.Action, message events.Message, err error) error {
 	if problems, ok := errors.AsType[spec.Problems](err); ok {
 		err = c.reject(ctx, id, action, message, problems)
 	}
@@ -56,18 +65,24 @@ func (c *Controller) submit(ctx context.Context, message events.Message) (string
 		return parsed.ID, err
 	}
 	parsed.ID = cmp.Or(parsed.ID, defaultID(message))
-	first, err := c.mark(ctx, protocol.Submission{Version: protocol.Version, Job: parsed, PublishedAt: message.PublishedAt})
-	if err != nil {
-		return parsed.ID, err
-	}
-	v, err := c.begin(ctx, first)
-	if err == nil {
-		err = v.obey(ctx)
-	}
+	v, err := c.accept(ctx, protocol.Submission{Version: protocol.Version, Job: parsed, PublishedAt: message.PublishedAt})
 	if err == nil && v.record.Digest != parsed.Digest() {
 		err = spec.Problems{{Message: job.IDTaken(parsed.ID)}}
 	}
 	return parsed.ID, err
+}
+
+// accept saves a job, or takes up the one that has its ID, and starts on it.
+func (c *Controller) accept(ctx context.Context, submission protocol.Submission) (*visit, error) {
+	first, err := c.mark(ctx, submission)
+	if err != nil {
+		return nil, err
+	}
+	v, err := c.begin(ctx, first)
+	if err != nil {
+		return nil, err
+	}
+	return v, v.obey(ctx)
 }
 
 // mark creates the active marker, and returns the submission that it holds: the first one wins.
@@ -86,8 +101,11 @@ func (c *Controller) mark(ctx context.Context, submission protocol.Submission) (
 
 // begin starts a visit that creates the marked job's record or, if that exists, takes it up.
 func (c *Controller) begin(ctx context.Context, submission protocol.Submission) (*visit, error) {
-	v := c.newVisit(job.NewRecord(submission), store.IfAbsent)
-	// Read after the marker is written, as cancel reads the marker after writing this: one sees the other.
+	v := c.newVisit(store.Stored[job.Record]{Value: job.NewRecord(submission), Generation: store.IfAbsent})
+	// Both are read after the marker is written, as a cancel reads the marker after writing them: one sees the other.
+	var gate sync.WaitGroup
+	defer gate.Wait()
+	gate.Go(func() { v.earlyGate = v.readGate(ctx) })
 	early, _, err := store.ReadJSON[protocol.EarlyCancel](ctx, c.Control, protocol.EarlyCancelName(v.record.Key()))
 	v.cancel = err == nil && !early.PublishedAt.Before(submission.PublishedAt)
 	return v, store.Ignore(err, store.ErrNotFound)
@@ -132,12 +150,12 @@ func (c *Controller) cancel(ctx context.Context, message events.Message) (string
 
 // cancelEarly keeps the latest of the cancels that found no job.
 func (c *Controller) cancelEarly(ctx context.Context, key protocol.Key, publishedAt time.Time) error {
-	name := protocol.EarlyCancelName(key)
-	earlier, generation, err := store.ReadJSON[protocol.EarlyCancel](ctx, c.Control, name)
-	if err = store.Ignore(err, store.ErrNotFound); err != nil || !earlier.PublishedAt.Before(publishedAt) {
-		return err
-	}
-	_, err = store.WriteJSON(ctx, c.Control, name, protocol.EarlyCancel{Version: protocol.Version, PublishedAt: publishedAt}, generation)
+	_, err := store.UpdateJSON(ctx, c.Control, protocol.EarlyCancelName(key), protocol.EarlyCancel{}, func(early protocol.EarlyCancel) protocol.EarlyCancel {
+		if early.PublishedAt.Before(publishedAt) {
+			return protocol.EarlyCancel{Version: protocol.Version, PublishedAt: publishedAt}
+		}
+		return early
+	})
 	return err
 }
 

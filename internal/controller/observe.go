@@ -13,22 +13,26 @@ import (
 
 // observe looks at every launch that is not gone. A read that fails is logged and left unknown.
 func (v *visit) observe(ctx context.Context) job.Observation {
-	seen := job.Observation{Cancel: v.cancel, Indexed: v.indexed, Launches: map[int]job.Sighting{}}
+	seen := job.Observation{Indexed: v.indexed, Gate: v.earlyGate, Launches: map[int]job.Sighting{}}
 	v.instances = map[int]gce.Instance{}
 	var mu sync.Mutex
-	var launches sync.WaitGroup
+	var reads sync.WaitGroup
+	if v.earlyGate = job.GateUnknown; seen.Gate == job.GateUnknown && v.record.Gated() {
+		reads.Go(func() { seen.Gate = v.readGate(ctx) })
+	}
 	for _, l := range v.record.Launches {
 		if l.Gone {
 			continue
 		}
-		launches.Go(func() {
+		reads.Go(func() {
 			sighting, instance := v.sight(ctx, &l)
 			mu.Lock()
 			defer mu.Unlock()
 			seen.Launches[l.Number], v.instances[l.Number] = sighting, instance
 		})
 	}
-	launches.Wait()
+	reads.Wait()
+	seen.Cancel = v.cancel || (v.controls != nil && v.controls.Cancels(v.record.SubmittedAt))
 	return seen
 }
 
@@ -108,20 +112,16 @@ func (v *visit) readAgent(ctx context.Context, l *job.Launch, ending bool) (*job
 // unlessEmpty takes an object that a job has overwritten with junk for one that says nothing, as it will never
 // say more. One from a newer agent stays an error: it may well say "succeeded".
 func unlessEmpty(err error) error {
-	if errors.Is(err, store.ErrNotFound) || isJunk(err) {
+	if errors.Is(err, store.ErrNotFound) || store.IsDamaged(err) {
 		return nil
 	}
 	return err
 }
 
-func isJunk(err error) bool {
-	return errors.Is(err, store.ErrUnreadable) && !errors.Is(err, store.ErrTooNew)
-}
-
 func (v *visit) readClaim(ctx context.Context, node protocol.Node) (job.ClaimState, error) {
 	claim, _, err := store.ReadJSON[protocol.Claim](ctx, v.Data, node.ClaimName())
 	switch {
-	case isJunk(err):
+	case store.IsDamaged(err):
 		return job.Claimed, nil
 	case err != nil:
 		return job.Unclaimed, store.Ignore(err, store.ErrNotFound)

@@ -5,13 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"golang.org/x/sync/errgroup"
 
 	"mayfly.dev/mayfly/internal/gce"
-	"mayfly.dev/mayfly/internal/job"
 	"mayfly.dev/mayfly/internal/logging"
 	"mayfly.dev/mayfly/internal/protocol"
 	"mayfly.dev/mayfly/internal/store"
@@ -54,13 +52,11 @@ func each[T any](items []T, work func(T) error) error {
 
 // reap deletes a VM or a loose disk that its record, read after the listing, disowns.
 func (c *Controller) reap(ctx context.Context, resource gce.Resource) error {
-	name, ok := protocol.ParseVMName(resource.Name)
-	if !ok || name.Deployment != c.Deployment.Name || resource.Attached {
+	if !Reapable(resource) {
 		return nil
 	}
-	record, _, err := store.ReadJSON[job.Record](ctx, c.Control, protocol.RecordName(name.Key))
-	if err = store.Ignore(err, store.ErrNotFound); err != nil || record.Owns(name.Launch) {
-		return err // An unreadable record owns its VMs.
+	if standing, err := Judge(ctx, c.Control, c.Deployment.Name, resource); standing != Orphan {
+		return err
 	}
 	c.Log.Warn("reaping an orphan", logging.JobID, resource.JobID, "kind", resource.Kind, "name", resource.Name, "zone", resource.Zone)
 	ref := gce.Ref{Zone: resource.Zone, Name: resource.Name}
@@ -77,7 +73,7 @@ func (c *Controller) due(markers []store.Object) []protocol.Key {
 	var keys []protocol.Key
 	for _, marker := range markers {
 		if wakeAt, err := time.Parse(time.RFC3339Nano, marker.Metadata[wakeAtKey]); err != nil || !wakeAt.After(now) {
-			keys = append(keys, protocol.Key(strings.TrimPrefix(marker.Name, protocol.MarkerPrefix)))
+			keys = append(keys, protocol.MarkedKey(marker.Name))
 		}
 	}
 	// Keys are hashes, so the hash of the time falls evenly among them.

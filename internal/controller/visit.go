@@ -29,8 +29,14 @@ type visit struct {
 	log        *slog.Logger
 	record     job.Record
 	generation store.Generation
+	// stored is the record's bytes, which may hold fields of a later release.
+	stored []byte
 
 	cancel bool
+	// controls are the operators' orders as last read, if they have been.
+	controls *protocol.Controls
+	// earlyGate is a reading of the gate that the next observation may use instead of its own.
+	earlyGate job.Gate
 	// suspect is a launch that Compute says it has done something to, though its VM may still be running.
 	suspect int
 
@@ -49,26 +55,26 @@ type progress struct {
 	actionFailed bool
 }
 
-func (c *Controller) newVisit(record job.Record, generation store.Generation) *visit {
+func (c *Controller) newVisit(record store.Stored[job.Record]) *visit {
 	return &visit{
-		Controller: c, log: c.Log.With(logging.JobID, record.ID),
-		record: record, generation: generation, inserts: map[int]job.Insert{},
+		Controller: c, log: c.Log.With(logging.JobID, record.Value.ID),
+		record: record.Value, generation: record.Generation, stored: record.Bytes, inserts: map[int]job.Insert{},
 	}
 }
 
 // open starts a visit to a job that has a record.
 func (c *Controller) open(ctx context.Context, key protocol.Key) (*visit, error) {
-	record, generation, err := store.ReadJSON[job.Record](ctx, c.Control, protocol.RecordName(key))
+	record, err := store.Load[job.Record](ctx, c.Control, protocol.RecordName(key))
 	if err != nil {
 		return nil, err
 	}
-	return c.newVisit(record, generation), nil
+	return c.newVisit(record), nil
 }
 
 func (v *visit) reload(ctx context.Context) error {
-	record, generation, err := store.ReadJSON[job.Record](ctx, v.Control, protocol.RecordName(v.record.Key()))
+	record, err := store.Load[job.Record](ctx, v.Control, protocol.RecordName(v.record.Key()))
 	if err == nil {
-		v.record, v.generation = record, generation
+		v.record, v.generation, v.stored = record.Value, record.Generation, record.Bytes
 	}
 	return err
 }
@@ -90,7 +96,7 @@ func (v *visit) pass(ctx context.Context) (progress, error) {
 		}
 		v.raise(decision.Alerts)
 		if news, failed := v.act(ctx, decision.Actions); !news {
-			return progress{changing: decision.Unsettled, actionFailed: failed}, nil
+			return progress{changing: decision.Unsettled, actionFailed: failed || v.record.Hold.Unknown}, nil
 		}
 	}
 	return progress{}, fmt.Errorf("job %s did not settle in %d steps", v.record.ID, maxSteps)
@@ -126,6 +132,10 @@ func (v *visit) save(ctx context.Context, record job.Record) error {
 	if v.generation != store.IfAbsent && bytes.Equal(before, after) {
 		return nil
 	}
+	after, err := protocol.KeepUnknown(v.stored, before, after)
+	if err != nil {
+		return fmt.Errorf("encode the record of %s: %w", record.ID, err)
+	}
 	generation, err := v.Control.Write(ctx, protocol.RecordName(record.Key()), after, v.generation)
 	if err != nil {
 		return err
@@ -133,7 +143,7 @@ func (v *visit) save(ctx context.Context, record job.Record) error {
 	if record.State != v.record.State || record.Message != v.record.Message || record.Released != v.record.Released {
 		v.log.Info("job changed", "state", record.State, "reason", record.Reason, "released", record.Released, "detail", record.Message)
 	}
-	v.record, v.generation = record, generation
+	v.record, v.generation, v.stored = record, generation, after
 	return nil
 }
 

@@ -73,7 +73,7 @@ func (c *Client) VM(ctx context.Context, ref Ref) (Instance, error) {
 	case err != nil:
 		return Instance{}, fmt.Errorf("read VM %s: %w", ref.Name, err)
 	case found.GetLabels()[protocol.DeploymentLabel] != c.deployment.Name:
-		return Instance{}, fmt.Errorf("VM %s lacks the label %s=%s, so it is left alone", ref.Name, protocol.DeploymentLabel, c.deployment.Name)
+		return Instance{VM: job.VM{Foreign: true}}, fmt.Errorf("VM %s lacks the label %s=%s, so it is left alone", ref.Name, protocol.DeploymentLabel, c.deployment.Name)
 	}
 	instance := Instance{
 		VM: job.VM{
@@ -128,15 +128,15 @@ func (c *Client) DeleteVM(ctx context.Context, ref Ref) error {
 	return accepted("delete VM", ref, op, err)
 }
 
-// Disk reports whether a disk exists.
+// Disk reports whether a disk of ours exists.
 func (c *Client) Disk(ctx context.Context, ref Ref) (job.Presence, error) {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
-	_, err := c.disks.Get(ctx, &computepb.GetDiskRequest{Project: c.deployment.Project, Zone: ref.Zone, Disk: ref.Name})
+	found, err := c.disks.Get(ctx, &computepb.GetDiskRequest{Project: c.deployment.Project, Zone: ref.Zone, Disk: ref.Name})
 	switch {
-	case err == nil:
+	case err == nil && found.GetLabels()[protocol.DeploymentLabel] == c.deployment.Name:
 		return job.Present, nil
-	case httpStatus(err) == http.StatusNotFound:
+	case err == nil, httpStatus(err) == http.StatusNotFound:
 		return job.Absent, nil
 	default:
 		return job.PresenceUnknown, fmt.Errorf("read disk %s: %w", ref.Name, err)
@@ -175,7 +175,7 @@ func metadataMap(metadata *computepb.Metadata) map[string]string {
 
 // withAssignment repeats every other key, because Compute replaces the list as a whole.
 func withAssignment(others map[string]string, assignment protocol.Assignment) (*computepb.Metadata, error) {
-	encoded, err := protocol.Encode(assignment)
+	encoded, err := encodeOver([]byte(others[protocol.AssignmentKey]), assignment)
 	if err != nil {
 		return nil, fmt.Errorf("encode the assignment: %w", err)
 	}
@@ -185,6 +185,18 @@ func withAssignment(others map[string]string, assignment protocol.Assignment) (*
 		metadata.Items = append(metadata.Items, &computepb.Items{Key: new(key), Value: new(values[key])})
 	}
 	return metadata, nil
+}
+
+// encodeOver keeps what a later release put in the assignment that is replaced.
+func encodeOver(stored []byte, assignment protocol.Assignment) ([]byte, error) {
+	old, err := protocol.Decode[protocol.Assignment](stored)
+	if errors.Is(err, protocol.ErrTooNew) {
+		return nil, fmt.Errorf("the VM's present one is left alone: %w", err)
+	}
+	if err != nil {
+		return protocol.Encode(assignment)
+	}
+	return protocol.Rewrite(stored, old, assignment)
 }
 
 // assignmentIn returns the zero assignment if there is none to read, which any real one supersedes.

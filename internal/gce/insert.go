@@ -75,10 +75,8 @@ func instanceFor(name protocol.VMName, request Request, template *computepb.Inst
 		return nil, err
 	}
 	zone, machine := request.Offer.Zone, request.Machine
-	labels := merged(template.GetLabels(), map[string]string{
-		protocol.DeploymentLabel: name.Deployment,
-		protocol.JobLabel:        request.Assignment.JobID,
-	})
+	labels := merged(template.GetLabels(), protocol.JobLabels(request.Assignment.JobID))
+	labels[protocol.DeploymentLabel] = name.Deployment
 	instance := &computepb.Instance{
 		Name:        new(name.String()),
 		MachineType: zonal(zone, "machineTypes", machine.Type),

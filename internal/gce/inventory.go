@@ -74,7 +74,7 @@ func (c *Client) listVMs(ctx context.Context, filter *string, into *Inventory) e
 		into.notePage(pages.Response)
 		for _, vm := range scope.Value.GetInstances() {
 			into.Resources = append(into.Resources, Resource{
-				Kind: KindVM, Name: vm.GetName(), Zone: path.Base(vm.GetZone()), JobID: vm.GetLabels()[protocol.JobLabel],
+				Kind: KindVM, Name: vm.GetName(), Zone: path.Base(vm.GetZone()), JobID: protocol.LabelledJob(vm.GetLabels()),
 				Status: vm.GetStatus(), Type: path.Base(vm.GetMachineType()), CreatedAt: parseTime(vm.GetCreationTimestamp()),
 			})
 		}
@@ -92,7 +92,7 @@ func (c *Client) listDisks(ctx context.Context, filter *string, into *Inventory)
 		into.notePage(pages.Response)
 		for _, disk := range scope.Value.GetDisks() {
 			into.Resources = append(into.Resources, Resource{
-				Kind: KindDisk, Name: disk.GetName(), Zone: path.Base(disk.GetZone()), JobID: disk.GetLabels()[protocol.JobLabel],
+				Kind: KindDisk, Name: disk.GetName(), Zone: path.Base(disk.GetZone()), JobID: protocol.LabelledJob(disk.GetLabels()),
 				Status: disk.GetStatus(), Type: path.Base(disk.GetType()), SizeGB: disk.GetSizeGb(),
 				Attached: len(disk.GetUsers()) > 0, CreatedAt: parseTime(disk.GetCreationTimestamp()),
 			})

@@ -22,12 +22,13 @@ type story struct {
 	policy Policy
 	world  map[int]Sighting
 	cancel bool
+	gate   Gate
 }
 
 func newStory(t *testing.T, job spec.Job) *story {
 	job.ID, job.Run = "job", spec.Command{Script: "train"}
 	s := &story{
-		t: t, now: time.Date(2026, 12, 1, 10, 0, 0, 0, time.UTC), world: map[int]Sighting{},
+		t: t, now: time.Date(2026, 12, 1, 10, 0, 0, 0, time.UTC), world: map[int]Sighting{}, gate: GateOpen,
 		policy: DefaultPolicy(placement.Market{Catalog: placement.Builtin(), Regions: []string{"us-west1", "us-east5"}}),
 	}
 	s.Record = NewRecord(protocol.Submission{Job: job, PublishedAt: s.now})
@@ -42,7 +43,7 @@ func (s *story) decide() *story {
 		return string(data)
 	}
 	before, encoded := s.Record, encode(s.Record)
-	seen := Observation{Cancel: s.cancel, Indexed: true, Launches: s.world}
+	seen := Observation{Cancel: s.cancel, Indexed: true, Gate: s.gate, Launches: s.world}
 	s.Decision = Decide(before, seen, s.now, s.policy)
 
 	require.Equal(s.t, encoded, encode(before), "Decide leaves its input alone")

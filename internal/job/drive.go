@@ -28,6 +28,15 @@ func (d *decider) tearDown(l *Launch, s Sighting) {
 		l.Gone = true
 		return
 	}
+	if s.VM.Foreign {
+		// Never ours to delete. If it holds the claim, somebody took the label off, and it may be running the command.
+		l.Gone = l.Inserted && l.Claim == Voided
+		if l.Gone && l.gotVM() {
+			l.StoppedAt = l.StartedAt
+		}
+		d.unsettled = d.unsettled || !l.Gone
+		return
+	}
 	switch s.VM.State {
 	case VMRunning, VMStopped, VMUnknown:
 		if !s.History.Deleting && d.since(s.History.DeleteFailedAt) >= d.policy.DeleteRetry {

@@ -12,7 +12,9 @@ type Observation struct {
 	// Cancel is set when the look was caused by a request to cancel.
 	Cancel bool
 	// Indexed is set once this handler has written the job's index entry.
-	Indexed  bool
+	Indexed bool
+	// Gate is read only for a job that is Gated.
+	Gate     Gate
 	Launches map[int]Sighting
 }
 
@@ -58,6 +60,8 @@ type VM struct {
 	StoppedAt time.Time
 	// Sequence is that of the assignment in the VM's metadata.
 	Sequence int
+	// Foreign means that a VM has the name but not the deployment's label. Its state stays unknown.
+	Foreign bool
 }
 
 // History is what Compute's operations say has happened to a VM. It outlives the VM.

@@ -14,7 +14,7 @@ func (d *decider) plan() {
 		d.planAround(runner)
 		return
 	}
-	if d.conclude() {
+	if d.conclude() || d.held() {
 		return
 	}
 	next := d.spare()
@@ -86,7 +86,7 @@ func (d *decider) conclude() bool {
 
 func (d *decider) finish(state State, reason Reason, message string) {
 	d.State, d.Reason, d.Message, d.FinishedAt = state, reason, message, d.now
-	d.Search = Search{}
+	d.Search, d.Hold = Search{}, Hold{}
 	for i := range d.Launches {
 		d.Launches[i].retire("the job is over")
 	}

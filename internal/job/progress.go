@@ -10,6 +10,9 @@ import (
 // time, or every look would rewrite the record.
 func (r *Record) progress() (State, string) {
 	l := r.runner()
+	if l == nil && !r.Hold.Since.IsZero() {
+		return Queued, r.Hold.message()
+	}
 	if l == nil {
 		return Queued, fmt.Sprintf("waiting for capacity; next try at %s. %s",
 			r.Search.RetryAt.UTC().Format("15:04:05 UTC"), r.Search.Last.Message)

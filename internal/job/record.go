@@ -68,9 +68,10 @@ type Record struct {
 	ID      string `json:"id"`
 	Digest  string `json:"digest"`
 	// Job has its defaults filled in, so a later release cannot change them under it.
-	Job         spec.Job  `json:"job"`
-	SubmittedAt time.Time `json:"submitted_at"`
-	Indexed     bool      `json:"indexed,omitzero"`
+	Job         spec.Job       `json:"job"`
+	SubmittedAt time.Time      `json:"submitted_at"`
+	Indexed     bool           `json:"indexed,omitzero"`
+	Retry       protocol.Retry `json:"retry,omitzero"`
 
 	State           State     `json:"state"`
 	Reason          Reason    `json:"reason,omitzero"`
@@ -85,6 +86,7 @@ type Record struct {
 	Launches   []Launch  `json:"launches,omitempty"`
 	Attempts   []Attempt `json:"attempts,omitempty"`
 	Search     Search    `json:"search,omitzero"`
+	Hold       Hold      `json:"hold,omitzero"`
 	// NoNotice is set once Compute has refused a preemption notice for this job's machine.
 	NoNotice bool `json:"no_notice,omitzero"`
 	// Image is the job's image as its first attempt resolved it.
@@ -155,6 +157,7 @@ func NewRecord(submission protocol.Submission) Record {
 		Digest:      submission.Job.Digest(),
 		Job:         submission.Job.WithDefaults(),
 		SubmittedAt: submission.PublishedAt,
+		Retry:       submission.Retry,
 		State:       Queued,
 	}
 }
@@ -244,6 +247,7 @@ func (r *Record) snapshots() []protocol.Snapshot {
 	for _, a := range slices.Backward(r.Attempts) {
 		all = append(all, a.Report.Snapshots...)
 	}
+	all = append(all, r.Retry.Snapshots...)
 	return all[:min(len(all), protocol.KeptSnapshots)]
 }
 

@@ -28,6 +28,9 @@ type Status struct {
 	SubmittedAt time.Time       `json:"submitted_at"`
 	FinishedAt  *time.Time      `json:"finished_at"`
 	Attempts    []AttemptStatus `json:"attempts"`
+	// RetryOf is the job that this one repeats. PriorCostUSD is the part of CostUSD taken over from it.
+	RetryOf      *string `json:"retry_of"`
+	PriorCostUSD float64 `json:"prior_cost_usd"`
 	// Checkpoint is the newest durable one.
 	Checkpoint *protocol.Snapshot `json:"checkpoint"`
 	// Artifacts and Logs are gs:// prefixes. Only a job that succeeded has artifacts.
@@ -82,13 +85,12 @@ func (r *Record) Status(dataBucket string, now time.Time) Status {
 	s.FinishedAt, s.Logs = orNull(r.FinishedAt), url(protocol.JobLogPrefix(r.ID))
 	maps.Copy(s.Labels, r.Job.Labels)
 
+	s.CostUSD, s.PriorCostUSD, s.RetryOf = r.cost(now), r.Retry.SpentUSD, orNull(r.Retry.Of)
 	for _, l := range r.Launches {
-		s.CostUSD += l.cost(now)
 		if l.DeleteError != "" {
 			s.Message += "; its VM still bills, as deleting it failed and is being retried: " + l.DeleteError
 		}
 	}
-	s.CostUSD = math.Round(s.CostUSD*1e4) / 1e4
 	for _, a := range r.Attempts {
 		l := r.Launch(a.Launch)
 		s.Attempts = append(s.Attempts, AttemptStatus{
@@ -118,6 +120,14 @@ func Unrecorded(id string, state State, message string, at time.Time) Status {
 		Version: protocol.Version, ID: id, State: state, Message: message, SubmittedAt: at,
 		Released: state == Rejected, Labels: map[string]string{}, Attempts: []AttemptStatus{},
 	}
+}
+
+func (r *Record) cost(now time.Time) float64 {
+	usd := r.Retry.SpentUSD
+	for _, l := range r.Launches {
+		usd += l.cost(now)
+	}
+	return math.Round(usd*1e4) / 1e4
 }
 
 // cost follows Compute's billing: by the second, with a minimum of one minute.

@@ -22,6 +22,7 @@ var permissions = func() map[string][]string {
 		"PUT /upload" + bucket + "/o":            write,
 
 		"POST /v1/projects/{project}/topics/{on}":                    {"pubsub.topics.publish"},
+		"POST /v1/projects/{project}/subscriptions/{on}":             {"pubsub.subscriptions.consume"},
 		"GET /v1/projects/{project}/secrets/{on}/versions/{version}": {"secretmanager.versions.access"},
 
 		"GET " + project + "/global/instanceTemplates/{name}": {"compute.instanceTemplates.get"},
@@ -57,8 +58,9 @@ func authorize(next http.Handler) http.Handler {
 func requiring(needed []string, next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		caller, query := rest.Caller(r), r.URL.Query()
+		on, _, _ := strings.Cut(r.PathValue("on"), ":") // Less a method such as :publish.
 		for _, permission := range needed {
-			n := need{permission: permission, on: strings.TrimSuffix(r.PathValue("on"), ":publish"), object: r.PathValue("object") + query.Get("name")}
+			n := need{permission: permission, on: on, object: r.PathValue("object") + query.Get("name")}
 			if deployment, _ := roleOf(caller); permission == actAs {
 				n.on = account(deployment, roleWorker)
 			}

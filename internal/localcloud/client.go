@@ -26,6 +26,11 @@ func (c Client) SubmitterToken(deployment string) string {
 	return tokens(c.Token).of(account(deployment, roleSubmitter))
 }
 
+// OperatorToken has no more rights than the Terraform module gives a deployment's operators.
+func (c Client) OperatorToken(deployment string) string {
+	return tokens(c.Token).of(account(deployment, roleOperator))
+}
+
 // Status describes the cloud.
 func (c Client) Status(ctx context.Context) (status Status, err error) {
 	err = c.call(ctx, "status", nil, &status)

@@ -67,11 +67,11 @@ func (c *cloud) provision() error {
 		}
 		return err == nil
 	}
-	for _, topic := range []string{d.SubmitTopic, d.ResultsTopic, hintsTopic, sweepTopic, deadLetterTopic} {
+	for _, topic := range []string{d.SubmitTopic, d.OperatorTopic(), d.ResultsTopic, hintsTopic, sweepTopic, deadLetterTopic} {
 		create(c.pubsub.CreateTopic(&pubsubpb.Topic{Name: topicName(topic)}))
 	}
 	// Set anew each time, as the port in their endpoints may have changed.
-	for function, topic := range map[string]string{"submit": d.SubmitTopic, "watch": hintsTopic, "sweep": sweepTopic} {
+	for topic, function := range map[string]string{d.SubmitTopic: "submit", d.OperatorTopic(): "submit", hintsTopic: "watch", sweepTopic: "sweep"} {
 		create(c.pubsub.SetSubscription(c.pushSubscription(topic, function)))
 	}
 	create(c.pubsub.SetSubscription(subscriptionTo(deadLetterTopic)))

@@ -17,6 +17,7 @@ const (
 	roleController role = "controller"
 	roleWorker     role = "worker"
 	roleSubmitter  role = "submitter"
+	roleOperator   role = "operator"
 	rolePush       role = "push"
 )
 
@@ -43,12 +44,12 @@ func roleOf(email string) (deployment string, r role) {
 
 // Grant gives an account permissions on a resource. A test holds these to what the Terraform module plans.
 type Grant struct {
-	// To is controller, worker or submitter.
+	// To is controller, worker, submitter or operator.
 	To string
 	// Role is one of Google's, or empty for a custom one.
 	Role        string
 	Permissions []string
-	// On is a bucket, a topic or a service account, or empty for the project.
+	// On is a bucket, a topic, a subscription or a service account, or empty for the project.
 	On string
 	// Prefixes limit a grant on a bucket to some of its objects.
 	Prefixes []string
@@ -59,6 +60,7 @@ var predefined = map[string][]string{
 	"roles/storage.objectViewer":   {"storage.objects.get", "storage.objects.list"},
 	"roles/storage.objectUser":     {"storage.objects.get", "storage.objects.list", "storage.objects.create", "storage.objects.update", "storage.objects.delete"},
 	"roles/pubsub.publisher":       {"pubsub.topics.publish"},
+	"roles/pubsub.subscriber":      {"pubsub.subscriptions.consume"},
 	"roles/iam.serviceAccountUser": {"iam.serviceAccounts.actAs"},
 }
 
@@ -69,7 +71,7 @@ func Grants(name string) []Grant {
 	grant := func(to role, googleRole, on string, prefixes ...string) Grant {
 		return Grant{To: string(to), Role: googleRole, Permissions: predefined[googleRole], On: on, Prefixes: prefixes}
 	}
-	return []Grant{
+	grants := []Grant{
 		{To: string(roleController), Permissions: []string{
 			"compute.disks.create", "compute.disks.delete", "compute.disks.get", "compute.disks.list", "compute.disks.setLabels",
 			"compute.images.useReadOnly", "compute.instanceTemplates.get", "compute.instanceTemplates.useReadOnly",
@@ -85,12 +87,30 @@ func Grants(name string) []Grant {
 		grant(roleWorker, "roles/storage.objectUser", data),
 		grant(roleWorker, "roles/logging.logWriter", ""),
 
-		{To: string(roleSubmitter), Permissions: []string{"compute.disks.list", "compute.instances.list"}},
-		grant(roleSubmitter, "roles/storage.objectViewer", control),
-		grant(roleSubmitter, "roles/storage.objectViewer", data),
-		grant(roleSubmitter, "roles/storage.objectUser", data, "receipts/", "workdirs/"),
-		grant(roleSubmitter, "roles/pubsub.publisher", topic("submit")),
+		{To: string(roleOperator), Permissions: []string{
+			"cloudscheduler.jobs.enable", "cloudscheduler.jobs.pause", "cloudscheduler.jobs.run",
+			"compute.disks.delete", "compute.instances.delete", "compute.instances.detachDisk", "compute.instances.setDeletionProtection",
+			"pubsub.subscriptions.update", "storage.buckets.get",
+		}},
+		grant(roleOperator, "roles/pubsub.publisher", topic("operator")),
+		grant(roleOperator, "roles/pubsub.subscriber", topic("dead-letter")),
+		grant(roleOperator, "roles/pubsub.subscriber", topic("submit")),
 	}
+	for _, viewer := range []string{
+		"browser", "cloudfunctions.viewer", "cloudquotas.viewer", "cloudscheduler.viewer", "compute.viewer", "logging.viewer",
+		"monitoring.viewer", "orgpolicy.policyViewer", "pubsub.viewer", "serviceusage.serviceUsageConsumer",
+	} {
+		grants = append(grants, grant(roleOperator, "roles/"+viewer, ""))
+	}
+	for _, submitter := range []role{roleSubmitter, roleOperator} {
+		grants = append(grants,
+			Grant{To: string(submitter), Permissions: []string{"compute.disks.list", "compute.instances.list"}},
+			grant(submitter, "roles/storage.objectViewer", control),
+			grant(submitter, "roles/storage.objectViewer", data),
+			grant(submitter, "roles/storage.objectUser", data, "receipts/", "workdirs/"),
+			grant(submitter, "roles/pubsub.publisher", topic("submit")))
+	}
+	return grants
 }
 
 // need is one permission that a request calls for.

@@ -16,6 +16,7 @@ type Action string
 const (
 	ActionSubmit Action = "submit"
 	ActionCancel Action = "cancel"
+	ActionRetry  Action = "retry"
 )
 
 // Submission is an accepted job, before defaults. The active marker holds it, so that a record can
@@ -24,6 +25,16 @@ type Submission struct {
 	Version     int       `json:"version"`
 	Job         spec.Job  `json:"job"`
 	PublishedAt time.Time `json:"published_at"`
+	Retry       Retry     `json:"retry,omitzero"`
+}
+
+// Retry is what a job takes over from the one that it repeats.
+type Retry struct {
+	Of string `json:"of"`
+	// Fresh means that it takes over nothing.
+	Fresh     bool       `json:"fresh,omitzero"`
+	Snapshots []Snapshot `json:"snapshots,omitempty"`
+	SpentUSD  float64    `json:"spent_usd,omitzero"`
 }
 
 // EarlyCancel is a cancel that overtook its job. It holds only for a job published before it.

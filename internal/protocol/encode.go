@@ -3,7 +3,31 @@ package protocol
 import (
 	"bytes"
 	"encoding/json"
+	"errors"
+	"fmt"
 )
+
+// ErrTooNew is a document with a higher Version than this release's.
+var ErrTooNew = errors.New("a newer release wrote it")
+
+// Decode reads a versioned document. It passes over fields that it does not know.
+func Decode[T any](data []byte) (T, error) {
+	var document T
+	var header struct {
+		Version int `json:"version"`
+	}
+	err := json.Unmarshal(data, &header)
+	if err == nil && header.Version > Version {
+		err = fmt.Errorf("%w: it has version %d and this one reads up to %d", ErrTooNew, header.Version, Version)
+	}
+	if err == nil {
+		err = json.Unmarshal(data, &document)
+	}
+	if err != nil {
+		return *new(T), err
+	}
+	return document, nil
+}
 
 // Encode writes a document as one line of JSON. It leaves <, > and & alone: escaped, a shell script
 // could grow sixfold and outgrow instance metadata.

@@ -46,6 +46,9 @@ const (
 // MarkerName is the object that exists for as long as a job needs the sweep.
 func MarkerName(key Key) string { return MarkerPrefix + string(key) }
 
+// MarkedKey returns the job that a marker stands for.
+func MarkedKey(name string) Key { return Key(strings.TrimPrefix(name, MarkerPrefix)) }
+
 // RecordName is the job's record.
 func RecordName(key Key) string { return "records/" + string(key) + ".json" }
 
@@ -138,7 +141,28 @@ func SnapshotPrefix(id string, attempt, sequence int) string {
 const (
 	DeploymentLabel = "mayfly-deployment"
 	JobLabel        = "mayfly-job"
+	// JobSuffixLabel holds what follows the first dot of an ID such as train.r2. A label can have no dot,
+	// and an ID may fill its 63 characters without the suffix.
+	JobSuffixLabel = "mayfly-job-suffix"
 )
+
+// JobLabels returns the labels that name a job.
+func JobLabels(id string) map[string]string {
+	original, suffix, dotted := strings.Cut(id, ".")
+	labels := map[string]string{JobLabel: original}
+	if dotted {
+		labels[JobSuffixLabel] = strings.ReplaceAll(suffix, ".", "-")
+	}
+	return labels
+}
+
+// LabelledJob returns the ID that JobLabels was given.
+func LabelledJob(labels map[string]string) string {
+	if suffix := labels[JobSuffixLabel]; suffix != "" {
+		return labels[JobLabel] + "." + strings.ReplaceAll(suffix, "-", ".")
+	}
+	return labels[JobLabel]
+}
 
 // VMName names a VM and its boot disk. No name is used twice.
 type VMName struct {

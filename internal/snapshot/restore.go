@@ -20,6 +20,9 @@ var ErrDamaged = errors.New("is damaged")
 // Restore writes a snapshot into an empty checkpoint directory. After an error the directory may hold a part of it.
 func Restore(ctx context.Context, mover transfer.Mover, snapshot protocol.Snapshot, checkpointDir string) error {
 	err := restore(ctx, mover, snapshot, checkpointDir)
+	if errors.Is(err, store.ErrTooNew) {
+		return err // It is whole. Falling back would throw its work away.
+	}
 	for _, kind := range []error{store.ErrNotFound, store.ErrUnreadable, transfer.ErrChecksum, transfer.ErrUnsafePath} {
 		if errors.Is(err, kind) {
 			return fmt.Errorf("checkpoint %s %w: %w", snapshot.Path, ErrDamaged, err)

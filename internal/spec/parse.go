@@ -48,25 +48,6 @@ func Parse(data []byte, opts Options) (Job, error) {
 	return d.job, d.err()
 }
 
-// ParseReference reads {"id": ...}, the body of an action on an existing job.
-func ParseReference(data []byte) (string, error) {
-	d, root, err := newDecoder(data)
-	if err != nil {
-		return "", err
-	}
-	for _, p := range d.pairs(root) {
-		if p.key.text == "id" {
-			d.id(p.value)
-		} else {
-			d.fail(p.key, "unknown key %q; this action takes only \"id\"", p.key.text)
-		}
-	}
-	if d.job.ID == "" && len(d.problems) == 0 {
-		d.fail(root, `name the job, as in {"id": "train-1"}`)
-	}
-	return d.job.ID, d.err()
-}
-
 // maxProblems keeps the answer to a file that is no job at all readable.
 const maxProblems = 20
 

@@ -3,7 +3,6 @@ package store
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"iter"
@@ -22,7 +21,7 @@ var (
 	// ErrUnreadable is a document that is damaged, or newer than this program.
 	ErrUnreadable = errors.New("unreadable")
 	// ErrTooNew comes with ErrUnreadable, and tells the second case from the first.
-	ErrTooNew = errors.New("a newer release wrote it")
+	ErrTooNew = protocol.ErrTooNew
 )
 
 // Generation is one version of an object. As a precondition it has two special values.
@@ -59,26 +58,60 @@ type Objects interface {
 	List(ctx context.Context, prefix, from string) iter.Seq2[Object, error]
 }
 
-// ReadJSON reads one of Mayfly's versioned documents.
-func ReadJSON[T any](ctx context.Context, objects Objects, name string) (T, Generation, error) {
-	var document T
+// Stored is a document as it was read, with what is needed to rewrite it.
+type Stored[T any] struct {
+	Value      T
+	Bytes      []byte
+	Generation Generation
+}
+
+// Load reads one of Mayfly's versioned documents. Of one that is unreadable it returns the generation alone.
+func Load[T any](ctx context.Context, objects Objects, name string) (Stored[T], error) {
 	data, generation, err := objects.Read(ctx, name)
 	if err != nil {
-		return document, 0, err
+		return Stored[T]{}, err
 	}
-	var header struct {
-		Version int `json:"version"`
-	}
-	if err = json.Unmarshal(data, &header); err == nil && header.Version > protocol.Version {
-		err = fmt.Errorf("%w: it has version %d and this one reads up to %d", ErrTooNew, header.Version, protocol.Version)
-	}
-	if err == nil {
-		err = json.Unmarshal(data, &document)
-	}
+	document, err := protocol.Decode[T](data)
 	if err != nil {
-		return *new(T), 0, fmt.Errorf("%s is %w: %w", name, ErrUnreadable, err)
+		return Stored[T]{Generation: generation}, fmt.Errorf("%s is %w: %w", name, ErrUnreadable, err)
 	}
-	return document, generation, nil
+	return Stored[T]{Value: document, Bytes: data, Generation: generation}, nil
+}
+
+// ReadJSON is Load for a caller that will not rewrite the document.
+func ReadJSON[T any](ctx context.Context, objects Objects, name string) (T, Generation, error) {
+	stored, err := Load[T](ctx, objects, name)
+	return stored.Value, stored.Generation, err
+}
+
+// IsDamaged reports whether a document is unreadable for another reason than being too new.
+func IsDamaged(err error) bool { return errors.Is(err, ErrUnreadable) && !errors.Is(err, ErrTooNew) }
+
+// updateTries bounds the rivals that one update gives way to.
+const updateTries = 10
+
+// UpdateJSON changes a document, keeps the fields that T lacks, and returns the result. The change starts from
+// the zero T if there is no document, and from ifDamaged if it is damaged. One that is too new is left alone.
+func UpdateJSON[T comparable](ctx context.Context, objects Objects, name string, ifDamaged T, change func(T) T) (T, error) {
+	for try := 1; ; try++ {
+		stored, err := Load[T](ctx, objects, name)
+		if IsDamaged(err) {
+			stored.Value = ifDamaged
+		} else if Ignore(err, ErrNotFound) != nil {
+			return stored.Value, err
+		}
+		changed := change(stored.Value)
+		if err == nil && changed == stored.Value {
+			return changed, nil
+		}
+		data, err := protocol.Rewrite(stored.Bytes, stored.Value, changed)
+		if err == nil {
+			_, err = objects.Write(ctx, name, data, stored.Generation)
+		}
+		if !errors.Is(err, ErrConflict) || try == updateTries {
+			return changed, err
+		}
+	}
 }
 
 // WriteJSON stores a document if the object is at the generation given.

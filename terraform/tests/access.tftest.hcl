@@ -29,7 +29,7 @@ run "accounts" {
   }
 
   assert {
-    condition     = google_pubsub_topic_iam_member.dead_letter.role == "roles/pubsub.publisher" && keys(google_pubsub_subscription_iam_member.dead_letter) == ["submit", "sweep", "watch"]
+    condition     = google_pubsub_topic_iam_member.dead_letter.role == "roles/pubsub.publisher" && keys(google_pubsub_subscription_iam_member.dead_letter) == ["operator", "submit", "sweep", "watch"]
     error_message = "Dead-lettering needs a grant on the topic and on each subscription."
   }
 
@@ -88,6 +88,11 @@ run "people_and_ci" {
   assert {
     condition     = alltrue([for grant in google_project_iam_member.operator : grant.member == "user:operator@example.com"])
     error_message = "Only operators may operate."
+  }
+
+  assert {
+    condition     = [for grant in google_pubsub_topic_iam_member.operator : "${grant.member} ${grant.topic}"] == ["user:operator@example.com mayfly-main-operator"]
+    error_message = "Only operators may pause, or cancel every job."
   }
 
   assert {

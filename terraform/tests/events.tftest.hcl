@@ -13,7 +13,7 @@ run "subscriptions" {
   }
 
   variables {
-    topics       = { for purpose in ["submit", "hints", "sweep", "dead-letter"] : purpose => "projects/acme-gpu/topics/mayfly-main-${purpose}" }
+    topics       = { for purpose in ["submit", "operator", "hints", "sweep", "dead-letter"] : purpose => "projects/acme-gpu/topics/mayfly-main-${purpose}" }
     endpoints    = { submit = "https://submit.invalid", watch = "https://watch.invalid", sweep = "https://sweep.invalid" }
     push_account = "mayfly-main-push@acme-gpu.iam.gserviceaccount.com"
     backoff      = { minimum = "10s", maximum = "120s" }
@@ -47,6 +47,11 @@ run "subscriptions" {
   assert {
     condition     = google_pubsub_subscription.push["watch"].name == "mayfly-main-hints" && google_pubsub_subscription.push["watch"].push_config[0].push_endpoint == "https://watch.invalid"
     error_message = "Hints must reach watch."
+  }
+
+  assert {
+    condition     = google_pubsub_subscription.push["operator"].name == "mayfly-main-operator" && google_pubsub_subscription.push["operator"].push_config[0].push_endpoint == "https://submit.invalid"
+    error_message = "Operators' messages must reach submit, under the name that it trusts."
   }
 }
 

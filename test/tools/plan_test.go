@@ -44,6 +44,7 @@ func planModule(t *testing.T, api harness.API) plan {
 		"TF_VAR_project_id=" + built.Project, "TF_VAR_name=" + built.Name, "TF_VAR_regions=" + string(regions),
 		"TF_VAR_source_zip=" + file, "TF_VAR_agent_binary=" + file,
 		`TF_VAR_submitters=["serviceAccount:mayfly-local-submitter@loopback.iam.gserviceaccount.com"]`,
+		`TF_VAR_operators=["serviceAccount:mayfly-local-operator@loopback.iam.gserviceaccount.com"]`,
 		"GOOGLE_OAUTH_ACCESS_TOKEN=none", "GOOGLE_PROJECT=" + built.Project, "HTTPS_PROXY=" + endpoint, "NO_PROXY=",
 		"GOOGLE_STORAGE_CUSTOM_ENDPOINT=" + endpoint + "/storage/v1/", "GOOGLE_COMPUTE_CUSTOM_ENDPOINT=" + endpoint + "/compute/v1/",
 		"GCE_METADATA_HOST=" + api.Vars["GCE_METADATA_HOST"],
@@ -233,7 +234,7 @@ func compareMessaging(t *testing.T, p plan, api harness.API) {
 }
 
 var (
-	enforcedAccount = regexp.MustCompile(`:mayfly-local-(controller|worker|submitter)@`)
+	enforcedAccount = regexp.MustCompile(`:mayfly-local-(controller|worker|submitter|operator)@`)
 	conditionPrefix = regexp.MustCompile(`/objects/([^"]*)"`)
 )
 

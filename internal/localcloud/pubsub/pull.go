@@ -13,7 +13,14 @@ import (
 	"mayfly.dev/mayfly/internal/localcloud/rest"
 )
 
-// consume serves the methods of a pull subscription. A message's ack ID is its own ID.
+const (
+	// ackPrefix keeps a client from passing a message's ID off as its ack ID.
+	ackPrefix = "ack-"
+	// maxPulled is low, as Pub/Sub may return fewer messages than it holds and was asked for.
+	maxPulled = 3
+)
+
+// consume serves the methods of a pull subscription.
 func (s *Service) consume(sub *subscription, r *http.Request) (any, error) {
 	if sub.GetPushConfig().GetPushEndpoint() != "" {
 		return nil, rest.Status(http.StatusBadRequest, "This method is not supported for this subscription type.")
@@ -24,7 +31,9 @@ func (s *Service) consume(sub *subscription, r *http.Request) (any, error) {
 	case "acknowledge":
 		request := &pb.AcknowledgeRequest{}
 		err := rest.Decode(r, request)
-		for _, id := range request.GetAckIds() {
+		ids, idErr := messageIDs(request.GetAckIds())
+		err = cmp.Or(err, idErr)
+		for _, id := range ids {
 			delete(sub.leases, id)
 			err = cmp.Or(err, s.backlog.Delete(sub.GetName()+"/"+id))
 		}
@@ -32,13 +41,30 @@ func (s *Service) consume(sub *subscription, r *http.Request) (any, error) {
 	case "modifyAckDeadline":
 		request := &pb.ModifyAckDeadlineRequest{}
 		err := rest.Decode(r, request)
-		for _, id := range request.GetAckIds() {
+		ids, idErr := messageIDs(request.GetAckIds())
+		err = cmp.Or(err, idErr)
+		for _, id := range ids {
 			sub.lease(id, request.GetAckDeadlineSeconds())
 		}
 		return &emptypb.Empty{}, err
 	default:
 		return nil, notFound(r.URL.Path)
 	}
+}
+
+func messageIDs(ackIDs []string) ([]string, error) {
+	if len(ackIDs) == 0 {
+		return nil, rest.Status(http.StatusBadRequest, "You have not specified an ack ID in the request.")
+	}
+	var ids []string
+	for _, ackID := range ackIDs {
+		id, ok := strings.CutPrefix(ackID, ackPrefix)
+		if !ok {
+			return nil, rest.Status(http.StatusBadRequest, "You have passed an invalid ack ID to the service (ack_id=%s).", ackID)
+		}
+		ids = append(ids, id)
+	}
+	return ids, nil
 }
 
 func (sub *subscription) lease(id string, seconds int32) {
@@ -56,10 +82,10 @@ func (s *Service) pull(sub *subscription, r *http.Request) (any, error) {
 	return reply, s.backlog.Scan(sub.GetName()+"/", "", func(_ string, d *delivery) bool {
 		if m := d.Message; !time.Now().Before(sub.leases[m.ID]) {
 			sub.lease(m.ID, sub.GetAckDeadlineSeconds())
-			reply.ReceivedMessages = append(reply.ReceivedMessages, &pb.ReceivedMessage{AckId: m.ID, Message: &pb.PubsubMessage{
+			reply.ReceivedMessages = append(reply.ReceivedMessages, &pb.ReceivedMessage{AckId: ackPrefix + m.ID, Message: &pb.PubsubMessage{
 				Data: m.Data, Attributes: m.Attributes, MessageId: m.ID, PublishTime: timestamppb.New(m.PublishTime),
 			}})
 		}
-		return len(reply.GetReceivedMessages()) < int(request.GetMaxMessages())
+		return len(reply.GetReceivedMessages()) < min(int(request.GetMaxMessages()), maxPulled)
 	})
 }

@@ -107,13 +107,14 @@ func (s *Service) push(sub *subscription, d delivery) bool {
 
 func (s *Service) deadLetter(sub *subscription, d *delivery) error {
 	project, name, _ := strings.Cut(strings.TrimPrefix(sub.GetName(), "projects/"), "/subscriptions/")
-	attributes := map[string]string{
+	attributes := map[string]string{}
+	maps.Copy(attributes, d.Message.Attributes)
+	maps.Copy(attributes, map[string]string{
 		"CloudPubSubDeadLetterSourceDeliveryCount":       strconv.Itoa(d.Attempts),
 		"CloudPubSubDeadLetterSourceSubscription":        name,
 		"CloudPubSubDeadLetterSourceSubscriptionProject": project,
 		"CloudPubSubDeadLetterSourceTopicPublishTime":    d.Message.PublishTime.Format("2006-01-02T15:04:05.000-07:00"),
-	}
-	maps.Copy(attributes, d.Message.Attributes)
+	})
 	if _, err := s.Publish(sub.GetDeadLetterPolicy().GetDeadLetterTopic(), d.Message.Data, attributes); err != nil {
 		return err
 	}

@@ -1,14 +1,21 @@
 locals {
-  labels            = { mayfly-deployment = var.name, managed-by = "mayfly" }
-  topic_of_function = { submit = "submit", watch = "hints", sweep = "sweep" }
+  labels = { mayfly-deployment = var.name, managed-by = "mayfly" }
+
+  # The submit function tells an operator's message by the name of the subscription that pushes it.
+  routes = {
+    submit   = { topic = "submit", function = "submit" }
+    operator = { topic = "operator", function = "submit" }
+    watch    = { topic = "hints", function = "watch" }
+    sweep    = { topic = "sweep", function = "sweep" }
+  }
 }
 
 resource "google_pubsub_subscription" "push" {
-  for_each = local.topic_of_function
+  for_each = local.routes
 
   project = var.project_id
-  name    = basename(var.topics[each.value])
-  topic   = var.topics[each.value]
+  name    = basename(var.topics[each.value.topic])
+  topic   = var.topics[each.value.topic]
   labels  = local.labels
 
   # This is also the push's timeout, so it must outlast the function's 300 s.
@@ -30,7 +37,7 @@ resource "google_pubsub_subscription" "push" {
   }
 
   push_config {
-    push_endpoint = var.endpoints[each.key]
+    push_endpoint = var.endpoints[each.value.function]
 
     oidc_token {
       service_account_email = var.push_account

@@ -1,6 +1,6 @@
 output "push" {
-  description = "Each push subscription's name, by function."
-  value       = { for function, subscription in google_pubsub_subscription.push : function => subscription.name }
+  description = "Each push subscription's name, under the keys submit, operator, watch and sweep."
+  value       = { for route, subscription in google_pubsub_subscription.push : route => subscription.name }
 }
 
 output "dead_letter" {

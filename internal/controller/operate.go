@@ -1,0 +1,85 @@
+package controller
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"mayfly.dev/mayfly/internal/events"
+	"mayfly.dev/mayfly/internal/job"
+	"mayfly.dev/mayfly/internal/protocol"
+	"mayfly.dev/mayfly/internal/spec"
+	"mayfly.dev/mayfly/internal/store"
+)
+
+// Operate carries out a message from the operator topic, on the same terms as Command. Beside pause,
+// resume and cancel-all, that topic takes every command of the submit topic, so that one can be replayed.
+func (c *Controller) Operate(ctx context.Context, message events.Message) error {
+	if message.PublishedAt.IsZero() {
+		message.PublishedAt = c.Clock.Now()
+	}
+	action := protocol.Action(message.Attributes[protocol.ActionAttribute])
+	message, err := message.Original()
+	switch body := string(bytes.TrimSpace(message.Data)); {
+	case err != nil:
+		err = spec.Problems{{Message: err.Error()}}
+	case !action.ForOperators():
+		return c.Command(ctx, message)
+	case body != "" && body != "{}":
+		// Whoever adds a label to a cancel-all must not have every job cancelled.
+		err = spec.Problems{{Message: fmt.Sprintf("%s concerns the whole deployment and takes no keys; send no data, or {}", action)}}
+	default:
+		err = c.operate(ctx, action, protocol.Stamp{MessageID: message.ID, PublishedAt: message.PublishedAt})
+	}
+	return c.answer(ctx, defaultID(message), action, message, err)
+}
+
+// operate saves the order and then lists the markers, as a submit writes its marker and then reads the
+// order: one sees the other.
+func (c *Controller) operate(ctx context.Context, action protocol.Action, stamp protocol.Stamp) error {
+	// Damaged controls may have held a pause, which only a resume may lift.
+	controls, err := store.UpdateJSON(ctx, c.Control, protocol.ControlsName, protocol.Controls{Paused: true},
+		func(saved protocol.Controls) protocol.Controls { return saved.After(action, stamp) })
+	if err != nil {
+		return err
+	}
+	c.Log.Info("operator command saved", "action", action, "paused", controls.Paused, "published_at", stamp.PublishedAt.Format(time.RFC3339Nano))
+	markers, err := store.Collect(c.Control.List(ctx, protocol.MarkerPrefix, ""))
+	if err != nil {
+		return err
+	}
+	err = each(markers, func(marker store.Object) error {
+		return c.applyControls(ctx, protocol.MarkedKey(marker.Name), controls)
+	})
+	if err != nil && action != protocol.ActionCancelAll {
+		c.Log.Warn("some jobs are left to the sweep", "action", action, "error", err)
+		return nil
+	}
+	return err
+}
+
+func (c *Controller) applyControls(ctx context.Context, key protocol.Key, controls protocol.Controls) error {
+	v, err := c.resume(ctx, key)
+	if err != nil {
+		return store.Ignore(err, store.ErrNotFound)
+	}
+	if v.controls = &controls; v.record.Gated() || controls.Cancels(v.record.SubmittedAt) {
+		return v.obey(ctx)
+	}
+	return nil
+}
+
+// readGate asks whether a new job may start, and notes any cancel-all.
+func (v *visit) readGate(ctx context.Context) job.Gate {
+	controls, _, err := store.ReadJSON[protocol.Controls](ctx, v.Control, protocol.ControlsName)
+	if err != nil && !errors.Is(err, store.ErrNotFound) {
+		v.log.Warn("read failed", "error", err)
+		return job.GateUnknown
+	}
+	if v.controls = &controls; controls.Paused {
+		return job.GatePaused
+	}
+	return job.GateOpen
+}

@@ -1,0 +1,46 @@
+package controller
+
+import (
+	"context"
+
+	"mayfly.dev/mayfly/internal/gce"
+	"mayfly.dev/mayfly/internal/job"
+	"mayfly.dev/mayfly/internal/protocol"
+	"mayfly.dev/mayfly/internal/store"
+)
+
+// Standing is what a VM or a disk with the deployment's label is to the reaper.
+type Standing string
+
+// The standings.
+const (
+	// Owned is answered for by a job's record.
+	Owned Standing = "owned"
+	// Orphan has a name that this deployment makes, and no record that answers for it.
+	Orphan Standing = "orphan"
+	// Foreign has the label but not such a name, and is never touched.
+	Foreign Standing = "foreign"
+	// Unknown has a record that cannot be read, and so counts as owned.
+	Unknown Standing = "unknown"
+)
+
+// Judge is the reaper's rule. Call it after the resource was listed, and after the control bucket has answered a
+// listing: were the bucket missing, everything would look an orphan. The error says why a standing is Unknown.
+func Judge(ctx context.Context, control store.Objects, deployment string, resource gce.Resource) (Standing, error) {
+	name, ok := protocol.ParseVMName(resource.Name)
+	if !ok || name.Deployment != deployment {
+		return Foreign, nil
+	}
+	record, _, err := store.ReadJSON[job.Record](ctx, control, protocol.RecordName(name.Key))
+	switch {
+	case store.Ignore(err, store.ErrNotFound) != nil:
+		return Unknown, err // An unreadable record owns its VMs.
+	case record.Owns(name.Launch):
+		return Owned, nil
+	default:
+		return Orphan, nil
+	}
+}
+
+// Reapable reports whether the reaper would delete the resource if it is an orphan. An attached disk goes with its VM.
+func Reapable(resource gce.Resource) bool { return !resource.Attached }
