@@ -161,7 +161,7 @@ func (c *Controller) cancelEarly(ctx context.Context, key protocol.Key, publishe
 
 // obey saves a command and starts on it. It does not wait for VMs: their events follow.
 func (v *visit) obey(ctx context.Context) error {
-	_, err := v.repeat(ctx, commandPatience, func(left progress) bool { return !left.actionFailed })
+	_, err := v.repeat(ctx, 0, commandPatience, func(left progress) bool { return !left.actionFailed })
 	return err
 }
 

@@ -26,7 +26,8 @@ func (c *Controller) Sweep(ctx context.Context) error {
 	markers, err := store.Collect(c.Control.List(ctx, protocol.MarkerPrefix, ""))
 	if err == nil {
 		reapErr := each(inventory.Resources, func(r gce.Resource) error { return c.reap(ctx, r) })
-		err = errors.Join(reapErr, each(c.due(markers), func(key protocol.Key) error { return c.sweepJob(ctx, key) }))
+		listed := c.listed(inventory)
+		err = errors.Join(reapErr, each(c.due(markers), func(key protocol.Key) error { return c.sweepJob(ctx, key, listed) }))
 	}
 	if err = errors.Join(inventoryErr, err); err == nil {
 		// Only its age matters: that is how doctor tells a sweep that has stalled.
@@ -81,9 +82,9 @@ func (c *Controller) due(markers []store.Object) []protocol.Key {
 	return slices.Concat(keys[start:], keys[:start])
 }
 
-func (c *Controller) sweepJob(ctx context.Context, key protocol.Key) error {
+func (c *Controller) sweepJob(ctx context.Context, key protocol.Key, listed listedCompute) error {
 	v, err := c.resume(ctx, key)
-	if err != nil {
+	if err != nil || v.needsNothing(ctx, listed) {
 		return store.Ignore(err, store.ErrNotFound)
 	}
 	if _, err := v.pass(ctx); err != nil {

@@ -103,9 +103,10 @@ func (v *visit) pass(ctx context.Context) (progress, error) {
 }
 
 // repeat makes passes until one leaves the job as done wants it, and reports whether that came in time.
-func (v *visit) repeat(ctx context.Context, patience time.Duration, done func(progress) bool) (bool, error) {
+// What has already taken long is unlikely to end in a moment, so the pauses start at a quarter of the time waited.
+func (v *visit) repeat(ctx context.Context, waited, patience time.Duration, done func(progress) bool) (bool, error) {
 	deadline := v.Clock.Now().Add(patience)
-	for pause := firstPause; ; pause = min(pause*3/2, maxPause) {
+	for pause := min(max(waited/4, firstPause), maxPause); ; pause = min(pause*3/2, maxPause) {
 		left, err := v.pass(ctx)
 		if err != nil || done(left) {
 			return err == nil, err

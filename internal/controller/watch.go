@@ -1,8 +1,10 @@
 package controller
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"time"
 
 	"mayfly.dev/mayfly/internal/events"
 	"mayfly.dev/mayfly/internal/gce"
@@ -28,14 +30,14 @@ func (c *Controller) Watch(ctx context.Context, message events.Message) error {
 		c.Log.Error("hint failed", logging.JobID, hint.JobID, "job_key", hint.Key, "error", err)
 		return err
 	}
-	err = v.watch(ctx, hint)
+	err = v.watch(ctx, hint, c.Clock.Now().Sub(cmp.Or(message.PublishedAt, c.Clock.Now())))
 	if err != nil && !errors.Is(err, ErrStillChanging) {
 		v.log.Error("hint failed", "error", err)
 	}
 	return err
 }
 
-func (v *visit) watch(ctx context.Context, hint events.Hint) error {
+func (v *visit) watch(ctx context.Context, hint events.Hint, waited time.Duration) error {
 	if hint.Zone != "" && !v.record.Owns(hint.VM.Launch) {
 		if err := v.reapLateInsert(ctx, gce.Ref{Zone: hint.Zone, Name: hint.VM.String()}); err != nil {
 			return err
@@ -44,7 +46,7 @@ func (v *visit) watch(ctx context.Context, hint events.Hint) error {
 	if hint.System {
 		v.suspect = hint.VM.Launch
 	}
-	settled, err := v.repeat(ctx, v.Patience, func(left progress) bool { return left == progress{} })
+	settled, err := v.repeat(ctx, waited, v.Patience, func(left progress) bool { return left == progress{} })
 	if err == nil && !settled {
 		return ErrStillChanging
 	}

@@ -11,6 +11,7 @@ import (
 	"cloud.google.com/go/compute/apiv1/computepb"
 	"golang.org/x/sync/errgroup"
 
+	"mayfly.dev/mayfly/internal/job"
 	"mayfly.dev/mayfly/internal/protocol"
 )
 
@@ -35,6 +36,8 @@ type Resource struct {
 	SizeGB    int64     `json:"size_gb,omitzero"`
 	Attached  bool      `json:"attached,omitzero"`
 	CreatedAt time.Time `json:"created_at"`
+	// VM has a VM's state and sequence.
+	VM job.VM `json:"-"`
 }
 
 // Inventory is what Compute lists under the deployment's label.
@@ -76,6 +79,7 @@ func (c *Client) listVMs(ctx context.Context, filter *string, into *Inventory) e
 			into.Resources = append(into.Resources, Resource{
 				Kind: KindVM, Name: vm.GetName(), Zone: path.Base(vm.GetZone()), JobID: protocol.LabelledJob(vm.GetLabels()),
 				Status: vm.GetStatus(), Type: path.Base(vm.GetMachineType()), CreatedAt: parseTime(vm.GetCreationTimestamp()),
+				VM: job.VM{State: stateOf(vm.GetStatus()), Sequence: assignmentIn(metadataMap(vm.GetMetadata())).Sequence},
 			})
 		}
 	}

@@ -1,0 +1,134 @@
+package controller
+
+import (
+	"context"
+	"log/slog"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"mayfly.dev/mayfly/internal/events"
+	"mayfly.dev/mayfly/internal/gce"
+	"mayfly.dev/mayfly/internal/job"
+	"mayfly.dev/mayfly/internal/placement"
+	"mayfly.dev/mayfly/internal/protocol"
+	"mayfly.dev/mayfly/internal/spec"
+	"mayfly.dev/mayfly/internal/store"
+)
+
+// runningJob is a cloud with one running job. It counts the reads of its VM, and has only the calls that these tests need.
+type runningJob struct {
+	store.Objects
+	Compute
+	now, heardAt time.Time
+	record       job.Record
+	report       protocol.Report
+	vm           job.VM
+	reads        int
+	deleted      bool
+}
+
+func newRunningJob() (*runningJob, *Controller) {
+	now := time.Date(2026, 12, 1, 8, 0, 0, 0, time.UTC)
+	cloud := &runningJob{
+		now: now, heardAt: now, vm: job.VM{State: job.VMRunning, Sequence: 2},
+		report: protocol.Report{Version: protocol.Version, Attempt: 1, Phase: protocol.PhaseRunning},
+		record: job.NewRecord(protocol.Submission{Job: spec.Job{ID: "a"}, PublishedAt: now}),
+	}
+	cloud.record.Indexed = true
+	cloud.record.Launches = []job.Launch{{Number: 1, Inserted: true, Order: protocol.Order{Sequence: 2, Attempt: 1}}}
+	c := &Controller{
+		Deployment: protocol.Deployment{Name: "test", DataBucket: "data"}, Policy: job.DefaultPolicy(placement.Market{}), Patience: 20 * time.Second,
+		Control: cloud, Data: cloud, Compute: cloud, Clock: cloud, Log: slog.New(slog.DiscardHandler),
+	}
+	seen := job.Sighting{VM: cloud.vm, Agent: &job.Agent{Claim: job.Claimed, Report: cloud.report, HeardAt: now}}
+	cloud.record = job.Decide(cloud.record, job.Observation{Launches: map[int]job.Sighting{1: seen}}, now, c.Policy).Record
+	return cloud, c
+}
+
+func (r *runningJob) Now() time.Time { return r.now }
+
+func (r *runningJob) Sleep(_ context.Context, d time.Duration) error {
+	r.now = r.now.Add(d)
+	return nil
+}
+
+func (r *runningJob) Read(_ context.Context, name string) ([]byte, store.Generation, error) {
+	document, ok := map[string]any{protocol.RecordName(r.record.Key()): r.record, r.record.Node(1).ReportName(): r.report}[name]
+	if !ok {
+		return nil, 0, store.ErrNotFound
+	}
+	data, err := protocol.Encode(document)
+	return data, 1, err
+}
+
+func (r *runningJob) Write(_ context.Context, _ string, data []byte, _ store.Generation) (_ store.Generation, err error) {
+	r.record, err = protocol.Decode[job.Record](data)
+	return 1, err
+}
+
+func (r *runningJob) Stat(context.Context, string) (store.Object, error) {
+	return store.Object{Updated: r.heardAt}, nil
+}
+
+func (r *runningJob) VM(context.Context, gce.Ref) (gce.Instance, error) {
+	r.reads++
+	return gce.Instance{VM: r.vm}, nil
+}
+
+func (r *runningJob) History(context.Context, gce.Ref) (job.History, error) {
+	return job.History{}, nil
+}
+
+func (r *runningJob) Assign(context.Context, gce.Ref, gce.Instance, protocol.Assignment) error {
+	return nil
+}
+
+func (r *runningJob) DeleteVM(context.Context, gce.Ref) error {
+	r.deleted = true
+	return nil
+}
+
+func TestASweepReadsOnlyTheVMsOfJobsThatNeedSomething(t *testing.T) {
+	for name, c := range map[string]struct {
+		change  func(cloud *runningJob, listed *job.VM)
+		reads   int
+		deleted bool
+	}{
+		"nothing has changed":     {func(*runningJob, *job.VM) {}, 0, false},
+		"the VM is not listed":    {func(_ *runningJob, listed *job.VM) { *listed = job.VM{} }, 1, false},
+		"it is listed as stopped": {func(_ *runningJob, listed *job.VM) { listed.State = job.VMStopped }, 1, false},
+		"it lacks its order":      {func(_ *runningJob, listed *job.VM) { listed.Sequence = 1 }, 1, false},
+		"the job has finished":    {func(r *runningJob, _ *job.VM) { r.report.Ending = protocol.EndSucceeded }, 1, true},
+		"the agent is silent":     {func(r *runningJob, _ *job.VM) { r.now = r.now.Add(time.Hour) }, 1, true},
+		"the agent is silent, and the list is out of date": {
+			func(r *runningJob, _ *job.VM) { r.now, r.vm = r.now.Add(time.Hour), job.VM{State: job.VMStopping} }, 1, false,
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			cloud, controller := newRunningJob()
+			require.Equal(t, job.Running, cloud.record.State)
+			listed := gce.Resource{Name: cloud.record.Node(1).VMName("test").String(), VM: cloud.vm}
+			c.change(cloud, &listed.VM)
+			require.NoError(t, controller.sweepJob(t.Context(), cloud.record.Key(), controller.listed(gce.Inventory{Resources: []gce.Resource{listed}})))
+			assert.Equal(t, c.reads, cloud.reads)
+			assert.Equal(t, c.deleted, cloud.deleted)
+		})
+	}
+}
+
+func TestALateHintLooksLessOften(t *testing.T) {
+	looks := func(age time.Duration) int {
+		cloud, controller := newRunningJob()
+		cloud.vm.State = job.VMStopping
+		require.ErrorIs(t, controller.Watch(t.Context(), events.Message{PublishedAt: cloud.now.Add(-age), Attributes: map[string]string{
+			"eventType": "OBJECT_FINALIZE", "bucketId": "data", "objectId": cloud.record.Node(1).ReportName(),
+		}}), ErrStillChanging)
+		return cloud.reads
+	}
+	assert.Equal(t, 13, looks(0))
+	assert.Equal(t, 13, looks(-time.Hour), "the clocks differ")
+	assert.Equal(t, 6, looks(30*time.Second))
+}
