@@ -2,7 +2,6 @@
 package events
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -60,7 +59,7 @@ func DecodePush(body io.Reader) (Message, error) {
 		envelope
 		Data envelope `json:"data"`
 	}
-	if err := json.NewDecoder(io.LimitReader(body, maxPushBytes)).Decode(&push); err != nil {
+	if err := decodeInTurn(body, &push); err != nil {
 		return Message{}, fmt.Errorf("decode the push: %w", err)
 	}
 	if push.Message == nil {
