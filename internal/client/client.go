@@ -128,17 +128,21 @@ func (c *Client) rejections(ctx context.Context, id string) ([]protocol.Rejectio
 
 // Jobs yields every accepted job, newest first. It reads only as far as it is consumed.
 func (c *Client) Jobs(ctx context.Context) iter.Seq2[job.Status, error] {
-	return inOrder(ctx, c.control.List(ctx, protocol.IndexPrefix, ""), func(ctx context.Context, entry store.Object) (job.Status, error) {
+	return inOrder(ctx, c.control.List(ctx, protocol.IndexPrefix, ""), recordsAhead, func(ctx context.Context, entry store.Object) (job.Status, error) {
 		record, err := c.record(ctx, protocol.IndexedKey(entry.Name))
 		return record.Status(c.Deployment.DataBucket, time.Now()), err
 	})
 }
 
-// readAhead is how many objects are read at once when their order matters.
-const readAhead = 16
+// How many objects are read at once when their order matters.
+const (
+	// recordsAhead is the page that list shows, and the job that tells it there are more.
+	recordsAhead = 101
+	chunksAhead  = 16
+)
 
 // inOrder reads a listing's objects several at a time, and yields the results in the listing's order.
-func inOrder[T any](ctx context.Context, listing iter.Seq2[store.Object, error], read func(context.Context, store.Object) (T, error)) iter.Seq2[T, error] {
+func inOrder[T any](ctx context.Context, listing iter.Seq2[store.Object, error], readAhead int, read func(context.Context, store.Object) (T, error)) iter.Seq2[T, error] {
 	return func(yield func(T, error) bool) {
 		var batch []store.Object
 		flush := func() bool {

@@ -45,7 +45,7 @@ func (l *Log) More(ctx context.Context) iter.Seq2[Chunk, error] {
 		if l.last != "" {
 			from = l.last + "+" // Sorts after that name and before the next.
 		}
-		for chunk, err := range inOrder(ctx, l.objects.List(ctx, l.prefix, from), l.read) {
+		for chunk, err := range inOrder(ctx, l.objects.List(ctx, l.prefix, from), chunksAhead, l.read) {
 			if err == nil {
 				l.last = chunk.name
 			}

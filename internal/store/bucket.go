@@ -27,7 +27,9 @@ const (
 	maxChunk = 8 << 20
 	// maxTries ends the retries of a stream, which has no deadline.
 	maxTries = 20
-	listPage = 1000
+	// A listing starts with a short page, as many of its readers want only the first few objects.
+	firstListPage = 128
+	listPage      = 1000
 )
 
 // Castagnoli is the table of CRC32C, the checksum that Storage keeps.
@@ -146,11 +148,12 @@ func (b *Bucket) List(ctx context.Context, prefix, from string) iter.Seq2[Object
 		ctx, cancel := context.WithCancelCause(ctx)
 		defer cancel(nil)
 		objects := b.handle.Objects(ctx, &storage.Query{Prefix: prefix, StartOffset: from, Projection: storage.ProjectionNoACL})
-		objects.PageInfo().MaxSize = listPage
+		objects.PageInfo().MaxSize = firstListPage
 		for {
 			deadline := time.AfterFunc(callTimeout, func() { cancel(context.DeadlineExceeded) })
 			attrs, err := objects.Next()
 			deadline.Stop()
+			objects.PageInfo().MaxSize = listPage
 			if errors.Is(err, iterator.Done) {
 				return
 			}
