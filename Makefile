@@ -39,8 +39,10 @@ NAME := main
 test-gcp:
 	PROJECT='$(PROJECT)' NAME='$(NAME)' go test -tags gcp -count=1 -timeout 2h -v ./test/gcp
 
+# Each benchmark runs once, and repeats within itself what is short. BENCH picks some by name.
+BENCH := .
 bench:
-	go test -run '^$$' -bench . -benchtime 5x ./test/bench
+	go test -run '^$$' -bench '$(BENCH)' -benchtime 1x -timeout 1h ./test/bench
 
 tools:
 	.ci/install-tools $(TOOLS)

@@ -31,6 +31,11 @@ func (c Client) OperatorToken(deployment string) string {
 	return tokens(c.Token).of(account(deployment, roleOperator))
 }
 
+// ControllerToken has the rights of a deployment's functions, for one that runs outside the local cloud.
+func (c Client) ControllerToken(deployment string) string {
+	return tokens(c.Token).of(account(deployment, roleController))
+}
+
 // Status describes the cloud.
 func (c Client) Status(ctx context.Context) (status Status, err error) {
 	err = c.call(ctx, "status", nil, &status)
@@ -41,6 +46,12 @@ func (c Client) Status(ctx context.Context) (status Status, err error) {
 func (c Client) Calls(ctx context.Context) (calls []Call, err error) {
 	err = c.call(ctx, "calls", nil, &calls)
 	return calls, err
+}
+
+// Tallies counts the calls that the cloud has answered since it started.
+func (c Client) Tallies(ctx context.Context) (tallies []Tally, err error) {
+	err = c.call(ctx, "tallies", nil, &tallies)
+	return tallies, err
 }
 
 // Change applies settings.

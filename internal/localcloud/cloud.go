@@ -44,6 +44,7 @@ type cloud struct {
 	tokens   tokens
 	faults   fault.Set
 	calls    callLog
+	tallies  tallies
 	guests   guest.Host
 	// stop ends the process.
 	stop context.CancelFunc
@@ -99,7 +100,7 @@ func (c *cloud) handler() http.Handler {
 	about := projectapi.Service{ID: project, Number: projectNumber, FunctionsURL: c.endpoint + functionsPath, Faults: &c.faults}
 
 	guarded := http.NewServeMux()
-	guarded.Handle("/", c.calls.record(c.delayed(authorize(about.Before(apis)))))
+	guarded.Handle("/", c.calls.record(c.tallies.count(c.delayed(authorize(about.Before(apis))))))
 	guarded.Handle("POST "+functionsPath+"{deployment}/{function}", c.calls.record(http.HandlerFunc(c.invoke)))
 	c.registerControls(guarded)
 

@@ -54,6 +54,7 @@ func (c *cloud) registerControls(mux *http.ServeMux) {
 	for pattern, handler := range map[string]rest.Handler{
 		"GET " + controlsPath + "status":    func(*http.Request) (any, error) { return c.status(), nil },
 		"GET " + controlsPath + "calls":     func(*http.Request) (any, error) { return c.calls.list(), nil },
+		"GET " + controlsPath + "tallies":   func(*http.Request) (any, error) { return c.tallies.list(), nil },
 		"POST " + controlsPath + "settings": c.changeSettings,
 		"POST " + controlsPath + "faults":   c.addFault,
 		"POST " + controlsPath + "preempt":  c.preempt,

@@ -61,7 +61,7 @@ func (p path) measure(b *testing.B) {
 
 	var times []time.Duration
 	worst := 0
-	for b.Loop() {
+	for range repeats {
 		id := fmt.Sprintf("job-%d", len(times))
 		if p.running {
 			submit(api, id)

@@ -8,4 +8,9 @@ import (
 	"mayfly.dev/mayfly/test/harness"
 )
 
-func TestMain(m *testing.M) { os.Exit(harness.Main(m, "mayfly", "mayfly-agent")) }
+// repeats is how often a short measurement is taken. Each benchmark runs once, as most take too long to repeat.
+const repeats = 5
+
+func TestMain(m *testing.M) {
+	os.Exit(harness.Main(m, "mayfly", "mayfly-agent", "./test/bench/function"))
+}

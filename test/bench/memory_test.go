@@ -39,7 +39,7 @@ func BenchmarkAgentMemory(b *testing.B) {
 	secret.Expect(0)
 
 	var idle, peak float64
-	for run := 0; b.Loop(); run++ {
+	for run := range repeats {
 		id := fmt.Sprintf("job-%d", run)
 		c.Submit(id, checkpointingJob)
 		for _, pause := range []string{id + "-before", id + "-after"} {

@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"runtime/debug"
 	"slices"
+	"strings"
 	"testing"
 
 	"mayfly.dev/mayfly/test/sample"
@@ -19,6 +20,7 @@ var binDir string
 func Binary(name string) string { return filepath.Join(binDir, name) }
 
 // Main builds the programs, with the race detector if the tests have it, and runs the tests.
+// A program is a folder of cmd, or a path from the top of the repository that starts with "./".
 func Main(m *testing.M, programs ...string) int {
 	var err error
 	if binDir, err = os.MkdirTemp("", "mayfly-bin-"); err != nil {
@@ -31,7 +33,10 @@ func Main(m *testing.M, programs ...string) int {
 		args = append(args, "-race")
 	}
 	for _, program := range programs {
-		args = append(args, "./cmd/"+program)
+		if !strings.HasPrefix(program, "./") {
+			program = "./cmd/" + program
+		}
+		args = append(args, program)
 	}
 	build := exec.Command("go", args...)
 	build.Dir, build.Stderr = sample.Root(), os.Stderr

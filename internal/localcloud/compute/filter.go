@@ -37,7 +37,12 @@ func parseFilter(filter string) (func(proto.Message) bool, error) {
 			return nil, invalid
 		}
 		wanted := operator != "!=" && operator != "ne"
-		terms = append(terms, func(m proto.Message) bool { return whole.MatchString(fieldText(m.ProtoReflect(), field)) == wanted })
+		matches := whole.MatchString
+		if suffix, ok := strings.CutPrefix(pattern, ".*"); ok && regexp.QuoteMeta(suffix) == suffix {
+			// A VM's history is asked for so, of every operation. Under load the expression would take most of the cloud's time.
+			matches = func(text string) bool { return strings.HasSuffix(text, suffix) }
+		}
+		terms = append(terms, func(m proto.Message) bool { return matches(fieldText(m.ProtoReflect(), field)) == wanted })
 	}
 	return func(m proto.Message) bool {
 		for _, term := range terms {
