@@ -16,6 +16,7 @@ import (
 
 	"mayfly.dev/mayfly/internal/placement"
 	"mayfly.dev/mayfly/internal/spec"
+	"mayfly.dev/mayfly/internal/transfer"
 	"mayfly.dev/mayfly/internal/workdir"
 )
 
@@ -127,12 +128,24 @@ func (a *app) prepare(o jobOptions) (draft, error) {
 	if d.files, err = workdir.Scan(dir, mayflyHome); err != nil {
 		return d, badInput("%v", err)
 	}
-	if uint64(d.files.Bytes) > limit {
-		return d, badInput("the workdir holds %s, over the limit of %s. The largest files:\n%s\n"+
-			"List them in .mayflyignore, put data in Cloud Storage and name it under inputs, or raise --max-upload.",
-			size(d.files.Bytes), o.maxUpload, largestFiles(d.files))
+	switch most := transfer.WorkdirLimits.Bytes; {
+	case d.files.Bytes > most:
+		return d, tooLarge(d.files, size(most), "or put data in Cloud Storage and name it under inputs. No flag raises this limit")
+	case uint64(d.files.Bytes) > limit:
+		return d, tooLarge(d.files, o.maxUpload, "put data in Cloud Storage and name it under inputs, or raise --max-upload")
 	}
 	return d, nil
+}
+
+func tooLarge(files *workdir.Listing, limit, advice string) error {
+	largest := "The largest files:\n" + largestFiles(files)
+	for i, folder := range files.LargestFolders(shownFiles) {
+		if i == 0 {
+			largest += "\nThe largest folders:"
+		}
+		largest += fmt.Sprintf("\n  %8s  %s/ (%s)", size(folder.Size), folder.Path, counted(folder.Files, "file"))
+	}
+	return badInput("the workdir holds %s, over the limit of %s. %s\nList them in .mayflyignore, %s.", size(files.Bytes), limit, largest, advice)
 }
 
 // localWorkdir takes a relative workdir from the job file's folder, so a job means the same wherever it is run from.

@@ -158,7 +158,7 @@ func (a *app) upload(ctx context.Context, c *client.Client, d draft, archive, na
 		if len(omitted) > shownFiles {
 			names = append(names, "...")
 		}
-		a.say("Left out: %s (--dry-run says why)", strings.Join(names, ", "))
+		a.say("Left out: %s (--dry-run says why; a line such as !data in .mayflyignore brings one back)", strings.Join(names, ", "))
 	}
 	mover := c.Data()
 	if _, err := mover.Bucket.Stat(ctx, name); err == nil {

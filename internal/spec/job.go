@@ -22,6 +22,7 @@ type Job struct {
 	CPUs     int                  `json:"cpus,omitzero"`
 	Memory   Size                 `json:"memory,omitzero"`
 	Disk     Size                 `json:"disk,omitzero"`
+	ShmSize  Size                 `json:"shm_size,omitzero"`
 	Image    string               `json:"image,omitzero"`
 	Workdir  string               `json:"workdir,omitzero"`
 	Setup    Command              `json:"setup,omitzero"`
@@ -50,7 +51,7 @@ func (j Job) WithDefaults() Job {
 func (j Job) Need() placement.Need {
 	j = j.WithDefaults()
 	return placement.Need{
-		GPU: j.GPU.Model, GPUs: j.GPU.Count, CPUs: j.CPUs, MemoryGB: int(j.Memory),
+		GPU: j.GPU.Model, GPUs: j.GPU.Count, CPUs: j.CPUs, MemoryGB: int(max(j.Memory, j.ShmSize)),
 		Regions: j.Regions, Capacity: j.Capacity,
 	}
 }

@@ -12,6 +12,7 @@ type jsonReader struct {
 	decoder *json.Decoder
 	offset  int64
 	line    int
+	depth   int
 }
 
 func readJSON(data []byte) (*node, error) {
@@ -42,6 +43,10 @@ func (r *jsonReader) read() (*node, error) {
 }
 
 func (r *jsonReader) readChildren(kind nodeKind) (*node, error) {
+	if r.depth++; r.depth > maxDepth {
+		return nil, Problems{tooDeep(r.line)}
+	}
+	defer func() { r.depth-- }()
 	n := &node{kind: kind, line: r.line}
 	var children []*node
 	for r.decoder.More() {

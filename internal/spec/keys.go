@@ -28,6 +28,7 @@ var keys = map[string]func(*decoder, *node){
 	"cpus":     func(d *decoder, n *node) { d.job.CPUs = d.integer(n, 1, maxCPUs) },
 	"memory":   func(d *decoder, n *node) { d.job.Memory = d.size(n) },
 	"disk":     func(d *decoder, n *node) { d.job.Disk = d.size(n) },
+	"shm_size": func(d *decoder, n *node) { d.job.ShmSize = d.size(n) },
 	"image":    (*decoder).image,
 	"workdir":  (*decoder).workdir,
 	"setup":    func(d *decoder, n *node) { d.job.Setup = d.command(n) },
@@ -52,6 +53,7 @@ var reservedKeys = []string{
 var synonyms = map[string]string{
 	"accelerators": "gpu", "gpus": "gpu", "cmd": "run", "command": "run", "commands": "run", "script": "run",
 	"container": "image", "environment": "env", "ram": "memory", "zone": "regions", "zones": "regions",
+	"shm": "shm_size", "shared_memory": "shm_size",
 }
 
 // Keys returns the keys that a job may have.
@@ -193,6 +195,10 @@ func (d *decoder) mapping(pairs []pair, check func(pair)) map[string]string {
 	if len(pairs) == 0 {
 		return nil
 	}
+	if len(pairs) > maxEntries {
+		d.fail(pairs[maxEntries].key, "there are %d entries and the limit is %d; put them in a file in the workdir", len(pairs), maxEntries)
+		return nil
+	}
 	values := map[string]string{}
 	for _, p := range pairs {
 		if value, ok := d.text(p.value); ok {
@@ -233,12 +239,15 @@ func (d *decoder) inputs(n *node) {
 		if !filepath.IsLocal(target) || target == "." {
 			d.fail(p.key, "%q must be a path inside the working directory, such as data", p.key.text)
 		}
-		for _, other := range taken {
-			if strings.HasPrefix(target+"/", other+"/") || strings.HasPrefix(other, target+"/") {
-				d.fail(p.key, "%q overlaps %q; give each input its own path", p.key.text, other)
-			}
+		// Sorted, with a slash after each, a path's only possible overlaps are its neighbours.
+		folder := target + "/"
+		at, _ := slices.BinarySearch(taken, folder)
+		neighbours := taken[max(at-1, 0):min(at+1, len(taken))]
+		if i := slices.IndexFunc(neighbours, func(other string) bool { return strings.HasPrefix(folder, other) || strings.HasPrefix(other, folder) }); i >= 0 {
+			d.fail(p.key, "%q overlaps %q; give each input its own path", p.key.text, strings.TrimSuffix(neighbours[i], "/"))
+		} else {
+			taken = slices.Insert(taken, at, folder)
 		}
-		taken = append(taken, target)
 		if strings.HasPrefix(p.value.text, "job:") {
 			d.fail(p.value, "%q is not supported in this version of Mayfly; give the gs:// address of that job's artifacts", p.value.text)
 		} else if _, err := ParseObjectURL(p.value.text); err != nil {

@@ -12,10 +12,6 @@ import (
 	"golang.org/x/text/transform"
 )
 
-// MaxBytes bounds a job, as typed and as JSON. The job travels in one value of instance metadata,
-// which holds 256 KiB, and Linux passes at most 128 KiB as one argument.
-const MaxBytes = 120 << 10
-
 type nodeKind string
 
 const (
@@ -33,12 +29,14 @@ type node struct {
 	text  string
 	items []*node
 	pairs []pair
+	// expanded is about how many bytes the node would take with its aliases written out.
+	expanded int
 }
 
 type pair struct{ key, value *node }
 
 func (n *node) problem(format string, args ...any) Problem {
-	return Problem{Line: n.line, Flag: n.flag, Message: fmt.Sprintf(format, args...)}
+	return Problem{Line: n.line, Flag: n.flag, Message: abridged(fmt.Sprintf(format, args...))}
 }
 
 // set replaces the value of a mapping's key, or adds it.
@@ -63,9 +61,4 @@ func readDocument(data []byte) (*node, error) {
 		return readJSON(data)
 	}
 	return readYAML(data)
-}
-
-func tooLarge(size int) Problem {
-	return Problem{Message: fmt.Sprintf("the job is %d KiB and the limit is %d KiB; move scripts and data into the workdir",
-		(size+1023)>>10, MaxBytes>>10)}
 }

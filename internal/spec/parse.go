@@ -48,8 +48,6 @@ func Parse(data []byte, opts Options) (Job, error) {
 	return d.job, d.err()
 }
 
-// maxProblems keeps the answer to a file that is no job at all readable.
-const maxProblems = 20
 
 // decoder fills in a job and gathers every problem, so that one run shows them all.
 type decoder struct {

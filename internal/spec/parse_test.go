@@ -31,6 +31,7 @@ gpu: H100:8
 cpus: 16
 memory: 64GB
 disk: 2TB
+shm_size: 32GB
 image: ghcr.io/acme/train:1.4
 workdir: .
 setup: pip install x
@@ -50,7 +51,7 @@ capacity: [spot, on-demand]
 func TestEveryKey(t *testing.T) {
 	job := valid(t, everyKey)
 	assert.Equal(t, spec.Job{
-		ID: "ci-1", Name: "Finetune v2", GPU: spec.GPU{Model: "H100", Count: 8}, CPUs: 16, Memory: 64, Disk: 2048,
+		ID: "ci-1", Name: "Finetune v2", GPU: spec.GPU{Model: "H100", Count: 8}, CPUs: 16, Memory: 64, Disk: 2048, ShmSize: 32,
 		Image: "ghcr.io/acme/train:1.4", Workdir: ".", Setup: spec.Command{Script: "pip install x"},
 		Run: spec.Command{Script: "cd src\npython train.py > \"$MAYFLY_OUTPUT_DIR/log\"\n"},
 		Env: map[string]string{"LR": "1e-5"}, Secrets: map[string]string{"HF_TOKEN": "hf-token"},
@@ -147,6 +148,7 @@ func TestMistakesAreNamedWithTheirLine(t *testing.T) {
 		"run: x\ncapacity: on-demand":          "line 2: capacity: Google sells H100:1 as spot only",
 		"run: x\nmemory: 400GB":                "line 2: memory: the largest machine with gpu H100:1 has 26 CPUs and 234GB of memory; ask for less, or choose gpu: H100:2",
 
+		"run: x\nshm_size: 400GB":                          "line 2: shm_size: the largest machine with gpu H100:1",
 		"run: x\ninputs: {d: gs://abc/d, d/e: gs://abc/e}": "overlaps",
 	} {
 		_, err := parse(document, spec.Flags{})
@@ -190,6 +192,7 @@ func FuzzParse(f *testing.F) {
 	f.Add(everyKey)
 	f.Add(`{"run": ["a", 1], "env": {"A": null}}`)
 	f.Add("a: &a [*a]\n? b\n<<: [*a]\nrun: !!str")
+	f.Add("name: &a x\nlabels: &b {k: *a}\nenv: {<<: [*b, *b]}\nrun: [*a, *a]\ninputs: {a/b: gs://abc/d, a-b: gs://abc/e}")
 	f.Fuzz(func(t *testing.T, document string) {
 		job, err := parse(document, spec.Flags{})
 		if err != nil {

@@ -55,8 +55,11 @@ func (d *decoder) explainTooSmall(need placement.Need, gpu GPU) {
 		}
 	}
 	key := "memory"
-	if need.CPUs > largest.CPUs {
+	switch {
+	case need.CPUs > largest.CPUs:
 		key = "cpus"
+	case d.job.ShmSize > d.job.Memory:
+		key = "shm_size"
 	}
 	advice := "ask for less"
 	for _, count := range catalog.GPUCounts(gpu.Model) {

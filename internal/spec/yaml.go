@@ -10,15 +10,24 @@ import (
 	"go.yaml.in/yaml/v3"
 )
 
-// maxMerged bounds the entries that << may copy, as a chain of merges grows with the square of its length.
-const maxMerged = 10000
-
 // yamlReader shares one node between an anchor and its aliases, so aliases cannot multiply memory.
 type yamlReader struct {
 	lines    []string
 	anchored map[*yaml.Node]*node
 	merged   int
+	depth    int
 	problems Problems
+	// overLimit ends the reading.
+	overLimit bool
+	// suspect is the line being read, if it may hold a tag. One line can have thousands of values.
+	suspect     []rune
+	suspectLine int
+}
+
+func (r *yamlReader) refuse(problem Problem) {
+	if !r.overLimit {
+		r.problems, r.overLimit = append(r.problems, problem), true
+	}
 }
 
 func readYAML(data []byte) (*node, error) {
@@ -67,6 +76,9 @@ func (r *yamlReader) syntaxProblem(err error) Problem {
 		_, err := yamlDocuments(strings.Join(r.lines[:last+1], ""))
 		return err != nil && strings.HasSuffix(err.Error(), cause)
 	})
+	if strings.HasPrefix(cause, "exceeded max depth") {
+		return tooDeep(at + 1)
+	}
 	advice := `check the indentation and the brackets, and quote a value that holds ": " or starts with a symbol`
 	switch line, upTo := r.lines[at], strings.Join(r.lines[:at+1], ""); {
 	case strings.HasPrefix(strings.TrimLeft(line, " "), "\t"):
@@ -78,7 +90,7 @@ func (r *yamlReader) syntaxProblem(err error) Problem {
 	case strings.HasPrefix(strings.TrimSpace(upTo), "//"):
 		advice = "a comment starts with #"
 	}
-	return Problem{Line: at + 1, Message: "not valid YAML or JSON (" + cause + "); " + advice}
+	return Problem{Line: at + 1, Message: abridged("not valid YAML or JSON (" + cause + "); " + advice)}
 }
 
 func (r *yamlReader) read(source *yaml.Node) *node {
@@ -89,13 +101,20 @@ func (r *yamlReader) read(source *yaml.Node) *node {
 		return shared
 	}
 	n := &node{kind: textNode, line: source.Line, text: source.Value}
+	if r.overLimit {
+		return n
+	}
 	if source.Anchor != "" {
 		r.anchored[source] = n
 	}
 	if r.isTagged(source) {
 		r.problems = append(r.problems, n.problem("YAML reads a leading ! as a tag; quote a value that starts with one"))
 	}
+	r.depth++
+	defer func() { r.depth-- }()
 	switch {
+	case source.Kind != yaml.ScalarNode && r.depth > maxDepth:
+		r.refuse(tooDeep(source.Line))
 	case source.Kind == yaml.MappingNode:
 		r.readMapping(n, source.Content)
 	case source.Kind == yaml.SequenceNode:
@@ -106,7 +125,21 @@ func (r *yamlReader) read(source *yaml.Node) *node {
 	case isBlank(source):
 		n.kind = emptyNode
 	}
+	if n.measure(); n.expanded > maxExpanded {
+		r.refuse(tooExpanded(source.Line))
+	}
 	return n
+}
+
+func (n *node) measure() {
+	size := 1 + len(n.text)
+	for _, item := range n.items {
+		size += item.expanded
+	}
+	for _, p := range n.pairs {
+		size += p.key.expanded + p.value.expanded
+	}
+	n.expanded = size
 }
 
 // isTagged looks at the text for a bare !, which the library drops. In a script it would have meant "not".
@@ -114,11 +147,16 @@ func (r *yamlReader) isTagged(source *yaml.Node) bool {
 	if source.Style&yaml.TaggedStyle != 0 {
 		return source.Tag != "!!str"
 	}
-	if source.Kind != yaml.ScalarNode || source.Line > len(r.lines) || !strings.Contains(r.lines[source.Line-1], "! ") {
+	if source.Kind != yaml.ScalarNode || source.Line > len(r.lines) {
 		return false
 	}
-	line := []rune(r.lines[source.Line-1])
-	return source.Column <= len(line) && line[source.Column-1] == '!'
+	if r.suspectLine != source.Line {
+		r.suspectLine, r.suspect = source.Line, nil
+		if line := r.lines[source.Line-1]; strings.Contains(line, "! ") {
+			r.suspect = []rune(line)
+		}
+	}
+	return source.Column <= len(r.suspect) && r.suspect[source.Column-1] == '!'
 }
 
 func (r *yamlReader) readMapping(n *node, keysAndValues []*yaml.Node) {

@@ -10,6 +10,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"mayfly.dev/mayfly/internal/transfer"
 )
 
 // File is a file, a link or an empty directory to upload.
@@ -34,11 +36,17 @@ type Listing struct {
 	// never is a directory that must not be uploaded, though it may lie inside this one.
 	never fs.FileInfo
 	// home is the user's, whose hidden files hold their credentials.
-	home fs.FileInfo
+	home     fs.FileInfo
+	maxFiles int
 }
 
 // Scan lists a directory, honouring .gitignore and .mayflyignore. It leaves out mayflyHome, which holds tokens.
+// It stops at the first file that is one too many.
 func Scan(dir, mayflyHome string) (*Listing, error) {
+	return scanUpTo(transfer.WorkdirLimits.Files, dir, mayflyHome)
+}
+
+func scanUpTo(maxFiles int, dir, mayflyHome string) (*Listing, error) {
 	dir, err := filepath.Abs(dir)
 	if err != nil {
 		return nil, err
@@ -46,7 +54,11 @@ func Scan(dir, mayflyHome string) (*Listing, error) {
 	if info, err := os.Stat(dir); err != nil || !info.IsDir() {
 		return nil, fmt.Errorf("the workdir %s is not a folder", dir)
 	}
-	l := &Listing{Dir: dir}
+	// Reached through a link, a folder is still subject to its repository's rules.
+	if dir, err = filepath.EvalSymlinks(dir); err != nil {
+		return nil, err
+	}
+	l := &Listing{Dir: dir, maxFiles: maxFiles}
 	l.never, _ = os.Stat(mayflyHome) // What does not exist cannot be uploaded.
 	if home, err := os.UserHomeDir(); err == nil {
 		l.home, _ = os.Stat(home)
@@ -88,8 +100,20 @@ func (l *Listing) scan(dir string, outer rules) error {
 			l.Files = append(l.Files, File{Path: name, Size: info.Size(), mode: info.Mode()})
 			l.Bytes += info.Size()
 		}
+		if len(l.Files) > l.maxFiles {
+			return l.tooManyFiles()
+		}
 	}
 	return nil
+}
+
+func (l *Listing) tooManyFiles() error {
+	where := ""
+	if folders := l.folders(); len(folders) > 0 {
+		fullest := slices.MaxFunc(folders, func(a, b Folder) int { return cmp.Compare(a.Files, b.Files) })
+		where = fmt.Sprintf(", and %s/ alone has %d or more", fullest.Path, fullest.Files)
+	}
+	return fmt.Errorf("the workdir is over the limit of %d files%s. List folders in .mayflyignore, or put data in Cloud Storage and name it under inputs", l.maxFiles, where)
 }
 
 func (l *Listing) unfit(parent, info fs.FileInfo) string {
@@ -113,4 +137,35 @@ func (l *Listing) unfit(parent, info fs.FileInfo) string {
 func (l *Listing) Largest(n int) []File {
 	files := slices.SortedStableFunc(slices.Values(l.Files), func(a, b File) int { return cmp.Compare(b.Size, a.Size) })
 	return files[:min(n, len(files))]
+}
+
+// Folder sums up a folder at the top of the workdir.
+type Folder struct {
+	Path  string
+	Files int
+	Size  int64
+}
+
+// folders relies on the order of the scan, in which a folder's files are together.
+func (l *Listing) folders() []Folder {
+	var folders []Folder
+	for _, file := range l.Files {
+		top, _, inside := strings.Cut(file.Path, "/")
+		if !inside {
+			continue
+		}
+		if len(folders) == 0 || folders[len(folders)-1].Path != top {
+			folders = append(folders, Folder{Path: top})
+		}
+		last := &folders[len(folders)-1]
+		last.Files, last.Size = last.Files+1, last.Size+file.Size
+	}
+	return folders
+}
+
+// LargestFolders returns up to n folders, largest first. A virtual environment is large without any large file.
+func (l *Listing) LargestFolders(n int) []Folder {
+	folders := l.folders()
+	slices.SortStableFunc(folders, func(a, b Folder) int { return cmp.Compare(b.Size, a.Size) })
+	return folders[:min(n, len(folders))]
 }

@@ -54,7 +54,21 @@ func TestIgnoreRules(t *testing.T) {
 	})
 	assert.Equal(t, 7, kept(t, dir))
 	assert.Equal(t, 3, kept(t, filepath.Join(dir, "sub")), "the repository's rules reach a workdir inside it")
+	link := filepath.Join(t.TempDir(), "link")
+	require.NoError(t, os.Symlink(filepath.Join(dir, "sub"), link))
+	assert.Equal(t, 3, kept(t, link), "also through a link")
 	assert.Contains(t, scan(t, dir).Omitted, Omission{Path: "build", Reason: ".gitignore: build/"})
+}
+
+func TestOneFileTooManyEndsTheScan(t *testing.T) {
+	dir := tree(t, map[string]string{".gitignore": "*.log", "a.log": "", "code/a": "12345", "images/1": "1", "images/deep/2": "2", "images/3": "3", "z": ""})
+	listing, err := scanUpTo(6, dir, "")
+	require.NoError(t, err)
+	assert.Equal(t, []Folder{{"code", 1, 5}, {"images", 3, 3}}, listing.LargestFolders(5))
+
+	listing, err = scanUpTo(3, dir, "")
+	require.ErrorContains(t, err, "over the limit of 3 files, and images/ alone has 2 or more")
+	assert.Len(t, listing.Files, 4)
 }
 
 func TestCredentialsAreNotUploaded(t *testing.T) {
