@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# Puts the scratch folder on a RAID 0 of the local SSDs, or leaves it on the boot disk.
+# Puts the scratch folder on a RAID 0 of the local SSDs, or leaves it on the boot disk. Sizes /dev/shm.
 
 prepare_scratch() {
   local root=$1 scratch=$2 wanted_gb=$3 ssd ssds=() bytes=0
@@ -31,4 +31,10 @@ make_raid() {
     mdadm --create "$device" --level=0 --raid-devices=${#ssds[@]} --force --run "${ssds[@]}" &&
     must "cannot format the local SSDs" mkfs.ext4 -q -F -m 0 -E nodiscard,lazy_itable_init=1,lazy_journal_init=1 "$device" &&
     must "cannot mount the local SSDs" mount -o noatime "$device" "$scratch"
+}
+
+# Unless the job says otherwise, /dev/shm stays at the kernel's default: half the memory.
+size_shared_memory() {
+  local root=$1 wanted_gb=$2
+  ((wanted_gb == 0)) || must "cannot resize /dev/shm" mount -o "remount,size=${wanted_gb}G" "$root/dev/shm"
 }

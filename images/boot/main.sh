@@ -17,13 +17,14 @@ source "$here/gpus.sh"
 source "$here/docker.sh"
 
 needs=$(retry "$network_patience" read_needs) || die "cannot read the assignment"
-read -r gpus disk_gb <<<"$needs"
+read -r gpus disk_gb shm_gb <<<"$needs"
 
 agent=$root/var/lib/mayfly/mayfly-agent
 fetch_agent "$agent" "$network_patience"
 
 # A broken VM still gets its agent, whose report keeps the blame from the job.
 if prepare_scratch "$root" "$scratch" "$disk_gb" &&
+  size_shared_memory "$root" "$shm_gb" &&
   check_gpus "$root" "$gpus" "$cuda_patience" &&
   start_docker "$root/var/lib/mayfly/prepulled" "$scratch/docker"; then
   log "the VM is ready"

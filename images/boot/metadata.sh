@@ -12,12 +12,13 @@ access_token() {
   python3 -c 'import json, sys; print(json.load(sys.stdin)["access_token"])' <<<"$reply"
 }
 
-# read_needs prints the number of GPUs and the gigabytes of disk that the assignment asks for.
+# read_needs prints the number of GPUs, and the gigabytes of disk and of shared memory, that the assignment asks for.
 read_needs() {
   local assignment
   assignment=$(metadata attributes/mayfly-assignment) || return
   python3 -c '
 import json, sys
 assignment = json.load(sys.stdin.buffer)
-print(int(assignment["gpus"]), int(assignment["job"].get("disk", "0GB").removesuffix("GB")))' <<<"$assignment"
+sizes = (int(assignment["job"].get(key, "0GB").removesuffix("GB")) for key in ("disk", "shm_size"))
+print(int(assignment["gpus"]), *sizes)' <<<"$assignment"
 }

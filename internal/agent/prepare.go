@@ -97,7 +97,7 @@ func blameJob(what string, err error) error {
 	_, onDisk := errors.AsType[*os.PathError](err)
 	_, inTheWay := errors.AsType[*os.LinkError](err)
 	badPath := (onDisk || inTheWay) && !errors.Is(err, syscall.ENOSPC) && !errors.Is(err, syscall.EIO)
-	badSource := slices.ContainsFunc([]error{store.ErrNotFound, store.ErrDenied, transfer.ErrNotArchive, transfer.ErrUnsafePath},
+	badSource := slices.ContainsFunc([]error{store.ErrNotFound, store.ErrDenied, transfer.ErrNotArchive, transfer.ErrUnsafePath, transfer.ErrOverLimit},
 		func(kind error) bool { return errors.Is(err, kind) })
 	if badPath || badSource {
 		return unmet("%s: %v", what, err)

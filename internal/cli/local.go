@@ -69,14 +69,17 @@ It needs no account, Docker or GPU. Its jobs run as you, and see your programs a
 }
 
 func (a *app) upCommand() *cobra.Command {
-	var sweep, capacityWait, stopGrace durationFlag
+	var sweep, capacityWait, stopGrace, createTimeout, bootTimeout, silenceTimeout durationFlag
 	cmd := &cobra.Command{
 		Use:     "up",
 		Short:   "Start the local cloud, or change its settings",
 		Example: "  mayfly local up --sweep 0s     let events alone drive the jobs",
 		Args:    takes(),
 		RunE: a.onLocal(func(ctx context.Context, cloud localcloud.Client, _ []string) error {
-			status, err := cloud.Change(ctx, localcloud.Settings{Sweep: sweep.value, CapacityWait: capacityWait.value, StopGrace: stopGrace.value})
+			status, err := cloud.Change(ctx, localcloud.Settings{
+				Sweep: sweep.value, CapacityWait: capacityWait.value, StopGrace: stopGrace.value,
+				CreateTimeout: createTimeout.value, BootTimeout: bootTimeout.value, SilenceTimeout: silenceTimeout.value,
+			})
 			if err != nil {
 				return err
 			}
@@ -86,6 +89,9 @@ func (a *app) upCommand() *cobra.Command {
 	cmd.Flags().Var(&sweep, "sweep", fmt.Sprintf("how often the sweep runs; 0s turns it off (default %s)", localcloud.DefaultSweep))
 	cmd.Flags().Var(&capacityWait, "capacity-wait", "how long a job looks for a VM before it fails (default as on Google Cloud)")
 	cmd.Flags().Var(&stopGrace, "stop-grace", "the time from SIGTERM to SIGKILL on a cancel or a timeout (default as on Google Cloud)")
+	cmd.Flags().Var(&createTimeout, "create-timeout", "how long Compute may take to create a VM (default as on Google Cloud)")
+	cmd.Flags().Var(&bootTimeout, "boot-timeout", "how long a VM may run before its agent reports (default as on Google Cloud)")
+	cmd.Flags().Var(&silenceTimeout, "silence-timeout", "how long an agent, which beats every 15s, may be silent (default as on Google Cloud)")
 	return cmd
 }
 

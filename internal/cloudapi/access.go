@@ -3,6 +3,7 @@
 package cloudapi
 
 import (
+	"net/http"
 	"os"
 
 	"golang.org/x/oauth2"
@@ -16,12 +17,15 @@ import (
 type Access struct {
 	Endpoint string
 	Tokens   oauth2.TokenSource
+	// client, if set, signs the requests. Tokens then only keeps a library from looking for credentials.
+	client *http.Client
 }
 
 // FromMetadata acts as the service account of the VM or function. It skips Application Default
 // Credentials, which would prefer a key file that someone left in the home directory.
 func FromMetadata() Access {
-	return Access{Endpoint: os.Getenv(protocol.EndpointVariable), Tokens: google.ComputeTokenSource("")}
+	tokens := func() oauth2.TokenSource { return google.ComputeTokenSource("") }
+	return Access{Endpoint: os.Getenv(protocol.EndpointVariable), Tokens: tokens(), client: newRenewingClient(tokens)}
 }
 
 // WithToken acts with a fixed bearer token.
@@ -34,6 +38,9 @@ func (a Access) Options(path string) []option.ClientOption {
 	var opts []option.ClientOption
 	if a.Endpoint != "" {
 		opts = append(opts, option.WithEndpoint(a.Endpoint+path))
+	}
+	if a.client != nil {
+		opts = append(opts, option.WithHTTPClient(a.client))
 	}
 	if a.Tokens != nil {
 		opts = append(opts, option.WithTokenSource(a.Tokens))

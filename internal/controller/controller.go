@@ -71,7 +71,7 @@ func Connect(ctx context.Context, access cloudapi.Access, deployment protocol.De
 		Policy:     job.DefaultPolicy(deployment.Market()),
 		Patience:   20 * time.Second,
 		Control:    storage.Bucket(deployment.ControlBucket),
-		Data:       storage.Bucket(deployment.DataBucket),
+		Data:       storage.Bucket(deployment.DataBucket).WithReadLimit(protocol.MaxReportBytes),
 		Compute:    compute,
 		Publisher:  publisher,
 		Clock:      wallClock{},

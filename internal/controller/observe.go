@@ -99,6 +99,9 @@ func (v *visit) readAgent(ctx context.Context, l *job.Launch, ending bool) (*job
 		agent.HeardAt = heartbeat.Updated
 	}
 	reads.Wait()
+	if errors.Is(reportErr, store.ErrTooLarge) {
+		v.log.Warn("report ignored", "launch", l.Number, "error", reportErr)
+	}
 	if err := errors.Join(claimErr, unlessEmpty(reportErr), unlessEmpty(heartbeatErr)); err != nil {
 		return nil, err
 	}

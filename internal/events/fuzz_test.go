@@ -3,7 +3,6 @@ package events
 import (
 	"bytes"
 	"path"
-	"regexp"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -21,8 +20,8 @@ func checkHint(t *testing.T, message Message) {
 	if !ok {
 		return
 	}
-	require.Regexp(t, regexp.MustCompile(`^[a-z2-7]{16}$`), hint.Key)
-	require.Regexp(t, regexp.MustCompile(`^[a-z0-9-]*$`), hint.Zone)
+	require.Regexp(t, `^[a-z2-7]{16}$`, hint.Key)
+	require.Regexp(t, `^[a-z0-9-]*$`, hint.Zone)
 	if hint.VM != (protocol.VMName{}) {
 		require.Equal(t, fuzzedDeployment.Name, hint.VM.Deployment)
 		require.Equal(t, hint.Key, hint.VM.Key)

@@ -107,6 +107,6 @@ func (d *decider) wrapUp() {
 		d.act(ActAnnounce, 0)
 	}
 	if !d.State.Final() {
-		d.State, d.Message = d.progress()
+		d.State, d.Message = d.progress(d.policy)
 	}
 }

@@ -8,14 +8,14 @@ import (
 
 // progress says where an unfinished job stands and what it waits for. The words hold no running
 // time, or every look would rewrite the record.
-func (r *Record) progress() (State, string) {
+func (r *Record) progress(policy Policy) (State, string) {
 	l := r.runner()
 	if l == nil && !r.Hold.Since.IsZero() {
 		return Queued, r.Hold.message()
 	}
 	if l == nil {
-		return Queued, fmt.Sprintf("waiting for capacity; next try at %s. %s",
-			r.Search.RetryAt.UTC().Format("15:04:05 UTC"), r.Search.Last.Message)
+		return Queued, fmt.Sprintf("waiting for capacity; next try at %s, giving up after %s. %s", r.Search.RetryAt.UTC().Format("15:04:05 UTC"),
+			r.Search.Since.Add(policy.CapacityWait).UTC().Format("2 Jan 15:04 UTC"), r.Search.Last.Message)
 	}
 	state, message := Provisioning, r.launchProgress(l)
 	if a := r.liveAttempt(l); a != nil && a.Report.Phase != "" && a.Report.Phase != protocol.PhasePreparing {

@@ -100,13 +100,13 @@ func (c *cloud) handler() http.Handler {
 	about := projectapi.Service{ID: project, Number: projectNumber, FunctionsURL: c.endpoint + functionsPath, Faults: &c.faults}
 
 	guarded := http.NewServeMux()
-	guarded.Handle("/", c.calls.record(c.tallies.count(c.delayed(authorize(about.Before(apis))))))
+	guarded.Handle("/", c.calls.record(c.tallies.count(c.delayed(c.failing(authorize(about.Before(apis)))))))
 	guarded.Handle("POST "+functionsPath+"{deployment}/{function}", c.calls.record(http.HandlerFunc(c.invoke)))
 	c.registerControls(guarded)
 
 	mux := http.NewServeMux()
 	mux.Handle("/", c.tokens.demand(guarded))
-	metadata.Server{Project: project, ProjectNumber: projectNumber, Find: c.compute.Describe, Token: c.tokens.of}.Register(mux)
+	metadata.Server{Project: project, ProjectNumber: projectNumber, Find: c.compute.Describe, Token: c.guestToken}.Register(mux)
 	return mux
 }
 

@@ -25,9 +25,12 @@ const DefaultSweep = 5 * time.Second
 type Settings struct {
 	// Sweep is the scheduler's interval; zero turns it off.
 	Sweep *spec.Duration `json:"sweep"`
-	// CapacityWait and StopGrace replace the bounds of job.Policy.
-	CapacityWait *spec.Duration `json:"capacity_wait"`
-	StopGrace    *spec.Duration `json:"stop_grace"`
+	// The rest replace the bounds of job.Policy.
+	CapacityWait   *spec.Duration `json:"capacity_wait"`
+	StopGrace      *spec.Duration `json:"stop_grace"`
+	CreateTimeout  *spec.Duration `json:"create_timeout"`
+	BootTimeout    *spec.Duration `json:"boot_timeout"`
+	SilenceTimeout *spec.Duration `json:"silence_timeout"`
 }
 
 // Status describes a running local cloud.
@@ -69,7 +72,17 @@ func (c *cloud) registerControls(mux *http.ServeMux) {
 
 func defaultSettings() Settings {
 	policy := job.DefaultPolicy(placement.Market{})
-	return Settings{Sweep: new(spec.Duration(DefaultSweep)), CapacityWait: new(spec.Duration(policy.CapacityWait)), StopGrace: new(spec.Duration(policy.StopGrace))}
+	of := func(d time.Duration) *spec.Duration { return new(spec.Duration(d)) }
+	return Settings{
+		Sweep: of(DefaultSweep), CapacityWait: of(policy.CapacityWait), StopGrace: of(policy.StopGrace),
+		CreateTimeout: of(policy.CreateTimeout), BootTimeout: of(policy.BootTimeout), SilenceTimeout: of(policy.SilenceTimeout),
+	}
+}
+
+func (s Settings) bound(policy *job.Policy) {
+	policy.CapacityWait, policy.StopGrace = time.Duration(*s.CapacityWait), time.Duration(*s.StopGrace)
+	policy.CreateTimeout, policy.BootTimeout = time.Duration(*s.CreateTimeout), time.Duration(*s.BootTimeout)
+	policy.SilenceTimeout = time.Duration(*s.SilenceTimeout)
 }
 
 func (c *cloud) status() Status {
@@ -98,6 +111,9 @@ func (c *cloud) apply(wanted Settings) {
 	}
 	c.settings.CapacityWait = cmp.Or(wanted.CapacityWait, c.settings.CapacityWait)
 	c.settings.StopGrace = cmp.Or(wanted.StopGrace, c.settings.StopGrace)
+	c.settings.CreateTimeout = cmp.Or(wanted.CreateTimeout, c.settings.CreateTimeout)
+	c.settings.BootTimeout = cmp.Or(wanted.BootTimeout, c.settings.BootTimeout)
+	c.settings.SilenceTimeout = cmp.Or(wanted.SilenceTimeout, c.settings.SilenceTimeout)
 	clear(c.controllers)
 }
 

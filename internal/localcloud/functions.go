@@ -53,7 +53,7 @@ func (c *cloud) controllerOf(ctx context.Context, name string) (*controller.Cont
 	}
 	ctl.Patience = 3 * time.Second
 	ctl.Policy.FirstBackoff, ctl.Policy.MaxBackoff, ctl.Policy.DeleteRetry = time.Second, 5*time.Second, time.Second
-	ctl.Policy.CapacityWait, ctl.Policy.StopGrace = time.Duration(*c.settings.CapacityWait), time.Duration(*c.settings.StopGrace)
+	c.settings.bound(&ctl.Policy)
 	c.controllers[string(description)] = ctl
 	return ctl, nil
 }

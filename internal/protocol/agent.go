@@ -96,6 +96,10 @@ const (
 	EndBroken Ending = "broken"
 )
 
+// MaxReportBytes bounds a report, a claim and a heartbeat. Jobs can write where these are kept, and a
+// function that loaded a model in the place of one would die at every visit.
+const MaxReportBytes = 256 << 10
+
 // Report is everything that an agent has to say about its current attempt. Each replaces the last,
 // so none that is missed matters.
 type Report struct {

@@ -17,7 +17,7 @@ const (
 	maxExpanded = 1 << 20
 	// maxMerged bounds the entries that << may copy, as a chain of merges grows with the square of its length.
 	maxMerged = 10000
-	// maxEntries bounds each of env, secrets, inputs and labels.
+	// maxEntries bounds each of env, secrets, inputs, labels, regions and capacity.
 	maxEntries = 4096
 
 	// maxProblems and maxMessage keep the answer to a file that is no job at all readable.

@@ -36,6 +36,8 @@ var pastALimit = map[string][2]string{
 	"aliases of a long text": {"name: &a " + strings.Repeat("x", 60000) + "\nrun: [" + strings.Repeat("*a, ", 15000) + "]", "line 2: aliases expand the job past the limit of 1024 KiB"},
 	"aliases of aliases":     {"a0: &a0 x\n" + numbered(100, "a+: &a+ [*a#, *a#, *a#]\n"), "aliases expand the job past the limit of 1024 KiB"},
 	"a chain of merges":      {"a0: &a0 {}\n" + numbered(200, "a+: &a+ {<<: *a#, k#: v}\n"), "at most 10000 entries"},
+	"merges of nothing":      {"a: &a [" + strings.Repeat("{},", 20000) + "]\nenv: {" + strings.Repeat("<<: *a,", 8000) + "}", "at most 10000 entries"},
+	"regions":                {"run: x\nregions: [" + strings.Repeat("a,", 50000) + "]", "regions: there are 50000 entries"},
 	"variables":              {"run: x\nenv:\n" + numbered(4097, "  V#: x\n"), "line 4099: env: there are 4097 entries and the limit is 4096"},
 	"variables as a list":    {"run: x\nenv:\n" + numbered(4097, "- V#=x\n"), "line 4099: env: there are 4097 entries and the limit is 4096"},
 	"secrets":                {"run: x\nsecrets:\n" + numbered(4097, "  V#: x\n"), "secrets: there are 4097 entries"},

@@ -48,7 +48,6 @@ func Parse(data []byte, opts Options) (Job, error) {
 	return d.job, d.err()
 }
 
-
 // decoder fills in a job and gathers every problem, so that one run shows them all.
 type decoder struct {
 	opts     Options
@@ -175,6 +174,10 @@ func (d *decoder) list(n *node) []*node {
 	case mappingNode:
 		d.fail(n, "expected a list such as [a, b], but found %s", n.kind)
 	case listNode, emptyNode:
+	}
+	if len(n.items) > maxEntries {
+		d.fail(n, "there are %d entries and the limit is %d", len(n.items), maxEntries)
+		return nil
 	}
 	return n.items
 }

@@ -169,14 +169,15 @@ func (r *yamlReader) readMapping(n *node, keysAndValues []*yaml.Node) {
 		case keysAndValues[i].Tag != "!!merge":
 			n.pairs, given[key.text] = append(n.pairs, pair{key, value}), true
 		case value.kind == listNode:
-			sources = append(sources, value.items...)
+			// Each source counts as an entry, so more than this are refused below.
+			sources = append(sources, value.items[:min(len(value.items), max(maxMerged+1-r.merged-len(sources), 0))]...)
 		default:
 			sources = append(sources, value)
 		}
 	}
 	for _, source := range sources {
-		if r.merged += len(source.pairs); source.kind != mappingNode || r.merged > maxMerged {
-			r.problems = append(r.problems, n.problem("<< merges mappings only, and at most %d entries in all", maxMerged))
+		if r.merged += max(len(source.pairs), 1); source.kind != mappingNode || r.merged > maxMerged {
+			r.refuse(n.problem("<< merges mappings only, and at most %d entries in all", maxMerged))
 			return
 		}
 		for _, p := range source.pairs {

@@ -57,6 +57,14 @@ func (c *Client) Bucket(name string) *Bucket { return &Bucket{name: name, handle
 type Bucket struct {
 	name   string
 	handle *storage.BucketHandle
+	// readLimit bounds Read, unless it is zero.
+	readLimit int64
+}
+
+// WithReadLimit returns the bucket with a Read that takes a larger object for unreadable, and does not load it.
+func (b Bucket) WithReadLimit(bytes int64) *Bucket {
+	b.readLimit = bytes
+	return &b
 }
 
 // Read takes the generation from the same reply as the bytes.
@@ -68,7 +76,14 @@ func (b *Bucket) Read(ctx context.Context, name string) ([]byte, Generation, err
 		return nil, 0, b.wrap("read", name, err)
 	}
 	defer reader.Close()
-	data, err := io.ReadAll(reader)
+	content := io.Reader(reader)
+	if b.readLimit > 0 {
+		content = io.LimitReader(reader, b.readLimit+1)
+	}
+	data, err := io.ReadAll(content)
+	if b.readLimit > 0 && int64(len(data)) > b.readLimit {
+		data, err = nil, fmt.Errorf("%w: it is %w of %d KiB", ErrUnreadable, ErrTooLarge, b.readLimit>>10)
+	}
 	return data, Generation(reader.Attrs.Generation), b.wrap("read", name, err)
 }
 

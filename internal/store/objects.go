@@ -20,6 +20,8 @@ var (
 	ErrConflict = errors.New("changed by another writer")
 	// ErrUnreadable is a document that is damaged, or newer than this program.
 	ErrUnreadable = errors.New("unreadable")
+	// ErrTooLarge comes with ErrUnreadable, for an object that was not even loaded.
+	ErrTooLarge = errors.New("over the limit")
 	// ErrTooNew comes with ErrUnreadable, and tells the second case from the first.
 	ErrTooNew = protocol.ErrTooNew
 )

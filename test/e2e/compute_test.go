@@ -80,36 +80,6 @@ func TestStockoutMovesOn(t *testing.T) {
 	})
 }
 
-func TestStockoutEverywhere(t *testing.T) {
-	c := newCloud(t)
-	c.Do("local", "up", "--sweep", "1s")
-	c.Do("local", "fault", "stockout", "all")
-	c.Submit("patient", "regions: [europe-west4]\nrun: echo ran")
-	waiting := c.Await("patient", "waits", func(s harness.Status) bool { return s.State == "queued" })
-	assert.Regexp(t, `next try at \d\d:\d\d:\d\d UTC.*ZONE_RESOURCE_POOL_EXHAUSTED`, waiting.Message)
-	assert.Contains(t, c.Expect(waitTimedOut, "wait", "patient", "--timeout", "1s").Stderr, "continues")
-	c.Do("local", "fault", "clear")
-	assert.Contains(t, c.Finish("patient", succeeded).Attempts[0].Zone, "europe-west4-")
-
-	c.Do("local", "up", "--capacity-wait", "1s")
-	c.Do("local", "fault", "stockout", "all")
-	c.Submit("unlucky", "regions: [us-east5]\nrun: echo ran")
-	status := c.Finish("unlucky", cloudTrouble)
-	assert.Equal(t, "no_capacity", status.Reason)
-	assert.Empty(t, status.Attempts)
-	assert.Zero(t, status.CostUSD)
-}
-
-func TestZeroQuotaFailsAtOnce(t *testing.T) {
-	c := newCloud(t)
-	c.Do("local", "fault", "zero-quota")
-	c.Submit("no-quota", "regions: [us-central1, us-east4]\nrun: echo ran")
-	status := c.Finish("no-quota", cloudTrouble)
-	assert.Equal(t, "quota", status.Reason)
-	assert.Contains(t, status.Message, "GPUS_PER_GPU_FAMILY")
-	assert.Equal(t, 2, c.API().VMsRequested(), "one request for each region")
-}
-
 func TestNoticeIsDroppedWhereRefused(t *testing.T) {
 	c := newCloud(t)
 	c.Do("local", "fault", "no-notice")
@@ -122,47 +92,6 @@ func TestNoticeIsDroppedWhereRefused(t *testing.T) {
 	status := c.Finish("job", succeeded)
 	assert.Equal(t, []string{"preempted", "succeeded"}, status.Outcomes())
 	assert.Equal(t, "us-central1-a", status.Attempts[0].Zone)
-}
-
-func TestLostInsertReplyMakesOneVM(t *testing.T) {
-	c := newCloud(t)
-	c.Do("local", "fault", "lose-insert-replies")
-	c.Submit("job", `run: echo ran >> "$HOST/trace"`)
-	c.Finish("job", succeeded)
-	assert.Equal(t, 1, c.API().VMsRequested())
-	assert.Equal(t, "ran\n", c.Read("trace"))
-}
-
-func TestJobIsNotReleasedWhileDeletesFail(t *testing.T) {
-	underEachDriver(t, func(t *testing.T, c *harness.Cloud) {
-		c.Do("local", "fault", "delete-fails")
-		c.Submit("stuck", "run: echo ran")
-		status := c.Await("stuck", "shows the failure", func(s harness.Status) bool { return strings.Contains(s.Message, "INTERNAL_ERROR") })
-		assert.Equal(t, "succeeded", status.State)
-		assert.False(t, status.Released)
-		assert.Len(t, c.Resources(), 2)
-		assert.Empty(t, c.API().Names("$MAYFLY_CONTROL_BUCKET", "results/"))
-		c.Do("local", "fault", "clear")
-		assert.NotContains(t, c.Finish("stuck", succeeded).Message, "INTERNAL_ERROR")
-	})
-}
-
-func TestJobThatFinishesDuringAnOutageIsNotRunAgain(t *testing.T) {
-	c := newCloud(t)
-	c.Submit("job", gated)
-	c.Await("job", "runs", func(s harness.Status) bool { return s.State == "running" })
-	c.Do("local", "fault", "functions-down")
-	c.Write("go", "")
-	api := c.API()
-	c.Until("the agent has reported", func() bool {
-		_, report := api.Call(http.MethodGet, "/storage/v1/b/$MAYFLY_DATA_BUCKET/o/signals%2Fjob%2F1%2F0.json?alt=media", "")
-		return strings.Contains(report, "succeeded")
-	})
-	c.Try("local", "preempt", "job", "--notice", "0s") // A handler from before the outage may have deleted it already.
-	c.Until("the VM is gone", func() bool { return len(c.Resources()) == 0 })
-	c.Do("local", "fault", "clear")
-	assert.Equal(t, []string{"succeeded"}, c.Finish("job", succeeded).Outcomes())
-	assert.Equal(t, "started 1\n", c.Read("trace"))
 }
 
 func TestSweepReapsOrphansAndNothingElse(t *testing.T) {

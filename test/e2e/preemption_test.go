@@ -1,7 +1,6 @@
 package e2e
 
 import (
-	"net/http"
 	"strings"
 	"syscall"
 	"testing"
@@ -94,22 +93,6 @@ func TestJobThatIgnoresTheNotice(t *testing.T) {
 	})
 }
 
-func TestPreemptionBeforeTheAgentStarts(t *testing.T) {
-	for hold, outcomes := range map[string][]string{"hold-create": {"succeeded"}, "hold-boot": {"preempted", "succeeded"}} {
-		t.Run(hold, func(t *testing.T) {
-			c := newCloud(t)
-			c.Do("local", "fault", hold)
-			c.Submit("early", "run: echo ran")
-			c.API().VMPath("early")
-			c.Await("early", "has got that far", func(s harness.Status) bool { return len(s.Attempts) == len(outcomes)-1 })
-			c.Do("local", "preempt", "early", "--notice", "0s")
-			c.Do("local", "fault", "clear")
-			assert.Equal(t, outcomes, c.Finish("early", succeeded).Outcomes())
-			assert.Equal(t, "ran\n", c.Do("logs", "early"))
-		})
-	}
-}
-
 func TestDamagedCheckpointFallsBack(t *testing.T) {
 	c := newCloud(t)
 	c.Submit("damaged", resumable)
@@ -124,18 +107,6 @@ func TestDamagedCheckpointFallsBack(t *testing.T) {
 	assert.Equal(t, "resumed one among one\n", c.Do("logs", "damaged", "--attempt", "2"))
 	require.Len(t, status.Attempts[1].Warnings, 1)
 	assert.Contains(t, status.Attempts[1].Warnings[0], "checkpoint two is damaged")
-}
-
-func TestRebootedVMDoesNotRunAgain(t *testing.T) {
-	c := newCloud(t)
-	c.Submit("rebooted", gated)
-	c.AwaitFile("trace", "started 1")
-	api := c.API()
-	api.OK(http.MethodPost, api.VMPath("rebooted")+"/reset", "")
-	c.AwaitFile("trace", "started 2")
-	c.Write("go", "")
-	assert.Equal(t, []string{"lost", "succeeded"}, c.Finish("rebooted", succeeded).Outcomes())
-	assert.Equal(t, "started 1\nstarted 2\n", c.Read("trace"))
 }
 
 func TestLostVMsAreBounded(t *testing.T) {

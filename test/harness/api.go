@@ -144,14 +144,21 @@ func (c *Cloud) checkCalls() {
 }
 
 // VMsRequested counts the different VMs that have been asked for.
-func (a API) VMsRequested() int {
-	requests := map[string]bool{}
+func (a API) VMsRequested() int { return len(a.InsertedZones()) }
+
+// InsertedZones lists the zone of each VM that has been asked for, in order.
+func (a API) InsertedZones() []string {
+	var zones []string
+	seen := map[string]bool{}
 	for _, call := range a.Calls() {
-		if call.IsInsert() {
-			requests[call.URL] = true
+		if call.IsInsert() && !seen[call.URL] {
+			seen[call.URL] = true
+			_, after, _ := strings.Cut(call.URL, "/zones/")
+			zone, _, _ := strings.Cut(after, "/")
+			zones = append(zones, zone)
 		}
 	}
-	return len(requests)
+	return zones
 }
 
 // Drivers are the ways in which a job can be moved along. Each must be enough by itself.

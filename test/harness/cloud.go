@@ -69,6 +69,12 @@ func (c *Cloud) Logs() string {
 	return string(all)
 }
 
+// AwaitLog waits until the cloud, a function or an agent has logged some text so many times.
+func (c *Cloud) AwaitLog(text string, times int) {
+	c.T.Helper()
+	c.Until("the logs say "+text, func() bool { return strings.Count(c.Logs(), text) >= times })
+}
+
 // Result is how a command ended.
 type Result struct {
 	Stdout, Stderr string

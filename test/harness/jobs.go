@@ -29,6 +29,7 @@ type Status struct {
 		Zone      string             `json:"zone"`
 		Capacity  string             `json:"capacity"`
 		Outcome   string             `json:"outcome"`
+		Message   string             `json:"message"`
 		Restored  string             `json:"restored"`
 		Image     string             `json:"image"`
 		VMImage   string             `json:"vm_image"`

@@ -32,6 +32,13 @@ func ProcessArguments(t testing.TB) string {
 	return string(all)
 }
 
+// Signal signals the process whose ID a job has written down.
+func Signal(t testing.TB, written string, signal syscall.Signal) {
+	pid, err := strconv.Atoi(strings.TrimSpace(written))
+	require.NoError(t, err)
+	require.NoError(t, syscall.Kill(pid, signal))
+}
+
 // Alive reports whether the process whose ID a job has written down still runs.
 func Alive(t testing.TB, written string) bool {
 	pid, err := strconv.Atoi(strings.TrimSpace(written))

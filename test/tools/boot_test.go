@@ -191,6 +191,13 @@ func TestBootFallsBackOnTheBootDisk(t *testing.T) {
 	}
 }
 
+func TestBootSizesSharedMemoryAsTheJobAsks(t *testing.T) {
+	vm := newBootVM(t, 0, 0)
+	vm.assignment.Job.ShmSize = 200
+	assert.Equal(t, "none", vm.boot())
+	assert.Contains(t, vm.read("calls"), "mount -o remount,size=200G /dev/shm\n")
+}
+
 func TestBootKeepsPrepulledImagesWithoutCopyingThem(t *testing.T) {
 	vm := newBootVM(t, 1, 0)
 	const baked, live = "var/lib/mayfly/prepulled/", "mnt/mayfly/docker/"

@@ -82,9 +82,11 @@ func (s *Service) startCreating(v *vm, op *pb.Operation) {
 }
 
 func (s *Service) creationFailure(v *vm) *failure {
-	switch {
-	case s.Faults.Has(fault.ZeroQuota) && len(v.GetGuestAccelerators()) > 0:
-		return quotaFailure(v)
+	switch overQuota := s.quotaFailure(v); {
+	case s.Faults.HasIn(fault.NoMachine, v.zone()):
+		return noMachineFailure(v)
+	case overQuota != nil:
+		return overQuota
 	case isSpot(v.GetScheduling()) && s.Faults.HasIn(fault.Stockout, v.zone()):
 		return stockoutFailure(s.Project, v)
 	case v.preempted:

@@ -12,7 +12,6 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"mayfly.dev/mayfly/internal/localcloud/rest"
-	"mayfly.dev/mayfly/internal/placement"
 )
 
 // operationLife is the least for which Google keeps a finished operation.
@@ -139,13 +138,7 @@ func stockoutFailure(project string, v *vm) *failure {
 		}})
 }
 
-func quotaFailure(v *vm) *failure {
-	region := placement.RegionOf(v.zone())
-	machine, _ := placement.Builtin().Machine(path.Base(v.GetMachineType())) // The insert has checked it.
-	return newFailure(http.StatusForbidden, "QUOTA_EXCEEDED",
-		fmt.Sprintf("Quota 'GPUS_PER_GPU_FAMILY' exceeded.  Limit: 0.0 in region %s.", region),
-		&pb.ErrorDetails{QuotaInfo: &pb.QuotaExceededInfo{
-			MetricName: new("compute.googleapis.com/gpus_per_gpu_family"), LimitName: new("GPUS-PER-GPU-FAMILY-per-project-region"),
-			Dimensions: map[string]string{"gpu_family": "NVIDIA_" + machine.GPU, "region": region}, Limit: new(0.0),
-		}})
+func noMachineFailure(v *vm) *failure {
+	return newFailure(http.StatusBadRequest, "INVALID_FIELD_VALUE",
+		fmt.Sprintf("Machine type with name '%s' does not exist in zone '%s'.", path.Base(v.GetMachineType()), v.zone()))
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strconv"
 	"sync"
 	"time"
 
@@ -17,21 +18,27 @@ type Kind string
 
 // The faults. Clear is none: it ends them all.
 const (
-	Stockout      Kind = "stockout"
-	ZeroQuota     Kind = "zero-quota"
-	NoNotice      Kind = "no-notice"
-	LoseInserts   Kind = "lose-insert-replies"
-	HoldCreate    Kind = "hold-create"
-	HoldBoot      Kind = "hold-boot"
-	BrokenGPU     Kind = "broken-gpu"
-	DeleteFails   Kind = "delete-fails"
-	Unreachable   Kind = "unreachable"
-	FunctionsDown Kind = "functions-down"
-	DropHints     Kind = "drop-hints"
-	DropAudit     Kind = "drop-audit"
-	StrictWrites  Kind = "strict-writes"
-	Latency       Kind = "latency"
-	Clear         Kind = "clear"
+	Stockout       Kind = "stockout"
+	ZeroQuota      Kind = "zero-quota"
+	GPUQuota       Kind = "gpu-quota"
+	NoMachine      Kind = "no-machine"
+	NoNotice       Kind = "no-notice"
+	LoseInserts    Kind = "lose-insert-replies"
+	HoldCreate     Kind = "hold-create"
+	HoldBoot       Kind = "hold-boot"
+	BrokenGPU      Kind = "broken-gpu"
+	DeleteFails    Kind = "delete-fails"
+	Unreachable    Kind = "unreachable"
+	ReadTimeouts   Kind = "read-timeouts"
+	StorageDown    Kind = "storage-down"
+	RevokeTokens   Kind = "revoke-tokens"
+	NoWorkerAccess Kind = "no-worker-access"
+	FunctionsDown  Kind = "functions-down"
+	DropHints      Kind = "drop-hints"
+	DropAudit      Kind = "drop-audit"
+	StrictWrites   Kind = "strict-writes"
+	Latency        Kind = "latency"
+	Clear          Kind = "clear"
 )
 
 // The faults that only doctor sees.
@@ -49,6 +56,8 @@ const (
 const (
 	zoneArgument     = "ZONE|all"
 	durationArgument = "DURATION"
+	faultArgument    = "[NAME]"
+	countArgument    = "N"
 )
 
 // Description says how a fault is asked for, and what it does.
@@ -62,6 +71,8 @@ type Description struct {
 var Catalog = []Description{
 	{Stockout, zoneArgument, "Spot VMs are sold out"},
 	{ZeroQuota, "", "the GPU quota is zero in every region"},
+	{GPUQuota, countArgument, "each region runs at most this many GPUs of a model"},
+	{NoMachine, zoneArgument, "creating a VM is accepted, then fails: the zone lacks the machine"},
 	{NoNotice, "", "Compute refuses preemptionNoticeDuration"},
 	{LoseInserts, "", "each VM is created, but its first request is answered 502"},
 	{HoldCreate, "", "new VMs stay in PROVISIONING"},
@@ -69,6 +80,10 @@ var Catalog = []Description{
 	{BrokenGPU, zoneArgument, "new VMs fail their checks at boot"},
 	{DeleteFails, "", "deleting a VM is accepted, then fails"},
 	{Unreachable, zoneArgument, "lists of VMs and disks leave the zone out"},
+	{ReadTimeouts, "", "half of the functions' reads time out"},
+	{StorageDown, "", "Storage answers 503 to the functions and the VMs"},
+	{RevokeTokens, "", "the tokens that VMs hold are refused; new ones work"},
+	{NoWorkerAccess, "", "the VMs' account has no permissions"},
 	{FunctionsDown, "", "the functions answer 503"},
 	{DropHints, "", "bucket notifications and audit events are lost"},
 	{DropAudit, "", "only the audit events are lost"},
@@ -81,7 +96,7 @@ var Catalog = []Description{
 	{NoLooking, "", "doctor may not read billing, APIs, policies, quota or functions"},
 	{OrgPolicy, "", "doctor finds policies that demand Shielded VMs, in Europe"},
 	{ZeroGlobalQuota, "", "doctor finds GPUS_ALL_REGIONS at zero"},
-	{Clear, "", "end every fault"},
+	{Clear, faultArgument, "end every fault, or the one named"},
 }
 
 // Fault is one fault with its argument.
@@ -98,6 +113,7 @@ func (f Fault) Validate() error {
 			continue
 		}
 		delay, durationErr := time.ParseDuration(f.Argument)
+		_, countErr := strconv.ParseUint(f.Argument, 10, 31)
 		isZone := f.Argument == "all" || slices.Contains(placement.Builtin().Regions(), placement.RegionOf(f.Argument))
 		switch {
 		case known.Argument == "" && f.Argument != "":
@@ -106,6 +122,10 @@ func (f Fault) Validate() error {
 			return fmt.Errorf("%s needs a zone, such as us-central1-a, or all", f.Kind)
 		case known.Argument == durationArgument && (durationErr != nil || delay < 0):
 			return fmt.Errorf("%s needs a duration, such as 50ms", f.Kind)
+		case known.Argument == faultArgument && f.Argument != "" && !slices.ContainsFunc(Catalog, func(d Description) bool { return d.Kind == Kind(f.Argument) }):
+			return fmt.Errorf("there is no fault %q to clear", f.Argument)
+		case known.Argument == countArgument && countErr != nil:
+			return fmt.Errorf("%s needs a number, such as 8", f.Kind)
 		}
 		return nil
 	}
@@ -119,19 +139,21 @@ type Set struct {
 	cleared chan struct{}
 }
 
-// Add puts a fault in force or, given Clear, ends them all.
+// Add puts a fault in force or, given Clear, ends one or all.
 func (s *Set) Add(f Fault) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	switch {
 	case f.Kind != Clear:
-		s.faults = append(slices.DeleteFunc(s.faults, func(old Fault) bool { return old == f || (f.Kind == Latency && old.Kind == Latency) }), f)
+		oneValue := f.Kind == Latency || f.Kind == GPUQuota
+		s.faults = append(slices.DeleteFunc(s.faults, func(old Fault) bool { return old == f || (oneValue && old.Kind == f.Kind) }), f)
 		if s.cleared == nil {
 			s.cleared = make(chan struct{})
 		}
 	case s.cleared != nil:
 		close(s.cleared)
-		s.faults, s.cleared = nil, nil
+		s.faults = slices.DeleteFunc(s.faults, func(old Fault) bool { return f.Argument == "" || old.Kind == Kind(f.Argument) })
+		s.cleared = make(chan struct{})
 	}
 }
 
@@ -161,12 +183,28 @@ func (s *Set) Delay() time.Duration {
 	return 0
 }
 
+// GPULimit returns the GPU quota of a region, if a fault sets one.
+func (s *Set) GPULimit() (limit int, limited bool) {
+	for _, f := range s.List() {
+		if f.Kind == ZeroQuota {
+			return 0, true
+		}
+		if count, err := strconv.Atoi(f.Argument); f.Kind == GPUQuota && err == nil {
+			limit, limited = count, true
+		}
+	}
+	return limit, limited
+}
+
 // Hold waits for as long as a fault is in force.
 func (s *Set) Hold(ctx context.Context, kind Kind) {
-	s.mu.Lock()
-	held, cleared := slices.Contains(s.faults, Fault{Kind: kind}), s.cleared
-	s.mu.Unlock()
-	if held {
+	for ctx.Err() == nil {
+		s.mu.Lock()
+		held, cleared := slices.Contains(s.faults, Fault{Kind: kind}), s.cleared
+		s.mu.Unlock()
+		if !held {
+			return
+		}
 		select {
 		case <-cleared:
 		case <-ctx.Done():

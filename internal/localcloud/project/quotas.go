@@ -13,8 +13,8 @@ import (
 const ampleGPUs = 64
 
 func (s Service) gpus() int64 {
-	if s.Faults.Has(fault.ZeroQuota) {
-		return 0
+	if limit, limited := s.Faults.GPULimit(); limited {
+		return int64(limit)
 	}
 	return ampleGPUs
 }
