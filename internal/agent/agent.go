@@ -2,15 +2,11 @@ package agent
 
 import (
 	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"log/slog"
-	"os"
-	"strings"
 	"time"
 
-	"mayfly.dev/mayfly/internal/cloudapi"
 	"mayfly.dev/mayfly/internal/logging"
 	"mayfly.dev/mayfly/internal/protocol"
 	"mayfly.dev/mayfly/internal/store"
@@ -29,22 +25,36 @@ const (
 	runLimitNear = 15 * time.Minute
 )
 
+// Agent runs one VM's attempts.
+type Agent struct {
+	Log      *slog.Logger
+	Metadata Metadata
+	Machine  Machine
+	// Now reads the VM's clock, which need not agree with the controller's.
+	Now func() time.Time
+	// Shutdown ends when the guest begins to shut down.
+	Shutdown context.Context
+	// Fault says why the VM is unfit, if it is.
+	Fault string
+}
+
+// Run returns when the VM should power off.
+func (a Agent) Run(ctx context.Context) error {
+	return (&agent{Agent: a, bootedAt: a.Now().UTC()}).run(ctx)
+}
+
+// agent is an Agent at work.
 type agent struct {
-	log         *slog.Logger
-	access      cloudapi.Access
-	disk, links string
-	fault       string
+	Agent
 	// bootedAt is cleared once an attempt has reported it.
 	bootedAt time.Time
-	// shutdown ends when the guest begins to shut down.
-	shutdown context.Context
 
-	instance instance
+	instance Instance
 	// assignment is the first one read. Only its Order changes later, and that arrives through orders.
 	assignment protocol.Assignment
 	orders     chan protocol.Order
-	storage    *store.Client
-	bucket     *store.Bucket
+	buckets    Buckets
+	bucket     transfer.Bucket
 	reporter   *reporter
 	// interrupted ends, with an *ending as its cause, when no more work may be done on this VM.
 	interrupted context.Context
@@ -58,11 +68,11 @@ func (a *agent) run(ctx context.Context) error {
 		return err
 	}
 	a.interrupted, a.interrupt = context.WithCancelCause(ctx)
-	if a.fault != "" {
-		a.interrupt(broken("the VM failed its checks at boot: %s", a.fault))
+	if a.Fault != "" {
+		a.interrupt(broken("the VM failed its checks at boot: %s", a.Fault))
 	}
-	context.AfterFunc(a.shutdown, func() { a.interrupt(broken("the VM was shut down")) })
-	runLimit := time.AfterFunc(time.Until(a.assignment.DeleteAt)-runLimitMargin, func() {
+	context.AfterFunc(a.Shutdown, func() { a.interrupt(broken("the VM was shut down")) })
+	runLimit := time.AfterFunc(a.lifeLeft()-runLimitMargin, func() {
 		a.interrupt(broken("the VM reached Compute's run limit"))
 	})
 	defer runLimit.Stop()
@@ -81,34 +91,36 @@ func (a *agent) run(ctx context.Context) error {
 	}
 }
 
+// lifeLeft is how long Compute's run limit leaves this VM.
+func (a *agent) lifeLeft() time.Duration { return a.assignment.DeleteAt.Sub(a.Now()) }
+
 // start learns who this VM is, and claims its launch.
 func (a *agent) start(ctx context.Context) (won bool, err error) {
-	err = transfer.Retry(a.shutdown, startPatience, func() (err error) {
-		a.instance, a.assignment, err = readInstance(a.shutdown)
+	err = transfer.Retry(a.Shutdown, startPatience, func() (err error) {
+		a.instance, a.assignment, err = readInstance(a.Shutdown, a.Metadata)
 		return err
 	}, store.ErrUnreadable)
 	if err != nil {
 		return false, err
 	}
-	a.log = a.log.With(logging.JobID, a.assignment.JobID, "launch", a.assignment.Launch)
-	slog.SetDefault(a.log)
-	if a.storage, err = store.NewClient(ctx, a.access); err != nil {
+	a.Log = a.Log.With(logging.JobID, a.assignment.JobID, "launch", a.assignment.Launch)
+	if a.buckets, err = a.Machine.Connect(ctx); err != nil {
 		return false, err
 	}
-	a.bucket = a.storage.Bucket(a.assignment.DataBucket)
-	a.reporter = &reporter{objects: a.bucket, node: a.assignment.Node, log: a.log}
+	a.bucket = a.buckets(a.assignment.DataBucket)
+	a.reporter = &reporter{objects: a.bucket, node: a.assignment.Node, log: a.Log, now: a.Now, sending: make(chan struct{}, 1)}
 
-	bootID, _ := os.ReadFile("/proc/sys/kernel/random/boot_id") // Only Linux has one; the nonce suffices.
-	mine := protocol.Claim{Version: protocol.Version, InstanceID: a.instance.id, BootID: strings.TrimSpace(string(bootID)), Nonce: rand.Text()}
-	err = transfer.Retry(a.shutdown, startPatience, func() (err error) {
-		won, err = claim(a.shutdown, a.bucket, a.assignment.Node, mine)
+	mine := protocol.Claim{Version: protocol.Version, InstanceID: a.instance.ID}
+	mine.BootID, mine.Nonce = a.Machine.Identity()
+	err = transfer.Retry(a.Shutdown, startPatience, func() (err error) {
+		won, err = claim(a.Shutdown, a.bucket, a.assignment.Node, mine)
 		return err
 	})
 	if err != nil {
 		return false, fmt.Errorf("claim the launch: %w", err)
 	}
 	if !won {
-		a.log.Warn("the launch is claimed or void; powering off")
+		a.Log.Warn("the launch is claimed or void; powering off")
 	}
 	return won, nil
 }
@@ -132,11 +144,11 @@ func (a *agent) awaitOrder(done int, patience time.Duration) (protocol.Order, bo
 			if order.Attempt > done {
 				return order, true
 			}
-		case <-a.shutdown.Done():
+		case <-a.Shutdown.Done():
 			return protocol.Order{}, false
 		case <-giveUp:
-			if time.Until(a.assignment.DeleteAt) > runLimitNear {
-				a.log.Warn("no word from the controller; powering off")
+			if a.lifeLeft() > runLimitNear {
+				a.Log.Warn("no word from the controller; powering off")
 				return protocol.Order{}, false
 			}
 		}

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"runtime/debug"
 	"sync"
 	"time"
 
@@ -35,27 +34,25 @@ type attempt struct {
 	*agent
 	order protocol.Order
 	job   spec.Job
-	dirs  directories
 
-	secrets    map[string]string
-	resumeFrom string
-	container  *container
+	workspace Workspace
+	// restored is the path of the checkpoint that the attempt starts from.
+	restored string
 }
 
 func (a *agent) runAttempt(ctx context.Context, order protocol.Order) {
 	a.reporter.update(func(r *protocol.Report) {
-		*r = protocol.Report{Attempt: order.Attempt, Phase: protocol.PhasePreparing, Noticed: r.Noticed, VMImage: a.instance.image}
+		*r = protocol.Report{Attempt: order.Attempt, Phase: protocol.PhasePreparing, Noticed: r.Noticed, VMImage: a.instance.Image}
 		r.Start.BootedAt, a.bootedAt = a.bootedAt, time.Time{}
 	})
-	t := &attempt{agent: a, order: order, job: a.assignment.Job, dirs: newDirectories(a.disk, a.links, a.assignment.Node)}
+	t := &attempt{agent: a, order: order, job: a.assignment.Job}
 	end := t.run(ctx)
 
-	a.log.Info("attempt ended", "attempt", order.Attempt, "ending", end.kind, "detail", end.message)
+	a.Log.Info("attempt ended", "attempt", order.Attempt, "ending", end.kind, "detail", end.message)
 	a.reporter.update(func(r *protocol.Report) { r.Ending, r.ExitCode, r.Message = end.kind, end.exitCode, clip(end.message) })
 	if err := a.reporter.send(ctx); err != nil {
-		a.log.Error("final report not sent", "error", err)
+		a.Log.Error("final report not sent", "error", err)
 	}
-	debug.FreeOSMemory()
 }
 
 // run returns once the job's processes are gone and all that they left is stored.
@@ -66,16 +63,11 @@ func (t *attempt) run(ctx context.Context) ending {
 		}
 		return endingOf(err)
 	}
-	debug.FreeOSMemory()
-	output, err := startOutput(ctx, t)
-	if err != nil {
-		return endingOf(err)
-	}
 	finishCheckpoints := t.keepCheckpoints(ctx)
-	end := t.execute(ctx, output)
+	end := t.execute(ctx)
 
 	var uploads sync.WaitGroup
-	uploads.Go(output.finish)
+	uploads.Go(t.workspace.FinishLog)
 	saveLimit := publishPatience
 	if end.kind == protocol.EndCancelled {
 		saveLimit = cancelledSaveLimit
@@ -89,12 +81,12 @@ func (t *attempt) run(ctx context.Context) ending {
 }
 
 // execute runs setup and then run in one sandbox, and leaves no process behind.
-func (t *attempt) execute(ctx context.Context, output *output) ending {
-	box, err := t.openSandbox(ctx, output.pipe)
+func (t *attempt) execute(ctx context.Context) ending {
+	box, err := t.workspace.Open(ctx, t.restored)
 	if err != nil {
 		return endingOf(err)
 	}
-	defer box.close()
+	defer box.Close()
 
 	stop, cancel := context.WithTimeoutCause(t.interrupted, time.Duration(t.order.TimeLeft),
 		&ending{kind: protocol.EndTimedOut, message: fmt.Sprintf("the job reached its timeout of %s", t.job.Timeout)})
@@ -121,38 +113,38 @@ func (t *attempt) execute(ctx context.Context, output *output) ending {
 
 // step runs one command until it exits or stop ends. Only a command that exits before any signal
 // is sent can succeed: many exit 0 on SIGTERM.
-func (t *attempt) step(ctx, stop context.Context, box sandbox, phase protocol.Phase, name string, command spec.Command) ending {
+func (t *attempt) step(ctx, stop context.Context, box Sandbox, phase protocol.Phase, name string, command spec.Command) ending {
 	if stop.Err() != nil {
 		return endingOf(context.Cause(stop))
 	}
-	exited, err := box.start(commandLine(command))
+	exited, err := box.Start(command)
 	if err != nil {
 		return *broken("start %s: %v", name, err)
 	}
 	t.reporter.post(ctx, func(r *protocol.Report) { r.Phase = phase })
 
+	var exit Exit
 	select {
-	case err = <-exited:
+	case exit = <-exited:
 	case <-stop.Done():
 		return endingOf(context.Cause(stop))
 	}
 	// A shutdown can signal every process at once, and the job may hear it, and exit, before we do.
 	select {
-	case <-t.shutdown.Done():
+	case <-t.Shutdown.Done():
 	case <-time.After(shutdownSkew):
 	}
-	if t.shutdown.Err() != nil {
+	if t.Shutdown.Err() != nil {
 		<-stop.Done()
 		return endingOf(context.Cause(stop))
 	}
-	code, how := exitOf(err)
 	switch {
-	case code == 0:
-		return ending{kind: protocol.EndSucceeded, exitCode: &code}
-	case !box.intact():
+	case exit.Code == 0:
+		return ending{kind: protocol.EndSucceeded, exitCode: &exit.Code}
+	case !box.Intact():
 		return *broken("the container died under %s", name)
 	default:
-		return ending{kind: protocol.EndFailed, exitCode: &code, message: name + " " + how}
+		return ending{kind: protocol.EndFailed, exitCode: &exit.Code, message: name + " " + exit.How}
 	}
 }
 
@@ -164,11 +156,11 @@ func (t *attempt) graceFor(kind protocol.Ending) time.Duration {
 }
 
 // terminate gives the job's processes time to save after SIGTERM; less, if the guest shuts down meanwhile.
-func (t *attempt) terminate(ctx context.Context, box sandbox, grace time.Duration) {
+func (t *attempt) terminate(ctx context.Context, box Sandbox, grace time.Duration) {
 	ctx, cancel := context.WithTimeout(ctx, grace)
 	defer cancel()
-	defer context.AfterFunc(t.shutdown, func() { time.AfterFunc(shutdownGrace, cancel) })()
-	box.terminate(ctx)
+	defer context.AfterFunc(t.Shutdown, func() { time.AfterFunc(shutdownGrace, cancel) })()
+	box.Terminate(ctx)
 }
 
 // publish stores the output directory. A preemption does not stop it: the work is done, and there may be time.
@@ -186,7 +178,7 @@ func (t *attempt) publish(ctx context.Context, success ending) ending {
 		}
 	})()
 	mover := transfer.Mover{Bucket: t.bucket, Patience: publishPatience}
-	err := mover.UploadTree(uploading, t.dirs.stored(outputDir), protocol.ArtifactPrefix(t.job.ID, t.order.Attempt), t.reporter.warn)
+	err := t.workspace.Publish(uploading, mover, protocol.ArtifactPrefix(t.job.ID, t.order.Attempt))
 	_, onDisk := errors.AsType[*fs.PathError](err)
 	switch {
 	case err == nil:

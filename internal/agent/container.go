@@ -19,6 +19,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"mayfly.dev/mayfly/internal/proctree"
+	"mayfly.dev/mayfly/internal/spec"
 )
 
 // These run inside the container and need nothing of it but /bin/sh.
@@ -52,11 +53,11 @@ type container struct {
 	exited   chan struct{}
 }
 
-func (c *container) open(ctx context.Context, t *attempt, output *os.File) error {
-	c.name, c.output = fmt.Sprintf("mayfly-%s-%d", t.instance.id, t.order.Attempt), output
+func (c *container) open(ctx context.Context, w *workspace, variables map[string]string) error {
+	c.name, c.output = fmt.Sprintf("mayfly-%s-%d", w.Instance.ID, w.Attempt), w.output.pipe
 	var complaint bytes.Buffer
-	cmd := exec.Command(string(c.engine), c.runArguments(t)...)
-	cmd.Env, cmd.Stderr, cmd.WaitDelay = append(os.Environ(), assignments(t.secrets)...), &complaint, time.Second
+	cmd := exec.Command(string(c.engine), c.runArguments(w, variables)...)
+	cmd.Env, cmd.Stderr, cmd.WaitDelay = append(os.Environ(), assignments(w.secrets)...), &complaint, time.Second
 	stdin, stdinErr := cmd.StdinPipe()
 	stdout, stdoutErr := cmd.StdoutPipe()
 	if err := errors.Join(stdinErr, stdoutErr); err != nil {
@@ -78,18 +79,18 @@ func (c *container) open(ctx context.Context, t *attempt, output *os.File) error
 	if _, err := bufio.NewReader(stdout).ReadString('\n'); err == nil {
 		return nil
 	}
-	c.close()
+	c.Close()
 	reason := strings.Join(strings.Fields(complaint.String()), " ")
 	if strings.Contains(reason, "/bin/sh") {
-		return unmet("the image %s cannot run /bin/sh, which Mayfly needs in it: %s", t.job.Image, reason)
+		return unmet("the image %s cannot run /bin/sh, which Mayfly needs in it: %s", w.Job.Image, reason)
 	}
 	return broken("the container did not start: %s", reason)
 }
 
-func (c *container) runArguments(t *attempt) []string {
+func (c *container) runArguments(w *workspace, variables map[string]string) []string {
 	args := []string{
 		"run", "--rm", "--interactive", "--name", c.name, "--network", "host", "--oom-score-adj", jobOOMScore,
-		"--volume", t.dirs.job + ":" + t.dirs.link, "--workdir", t.dirs.seen(workDir),
+		"--volume", w.dirs.job + ":" + w.dirs.link, "--workdir", w.dirs.seen(workDir),
 		// The default, 64 MB, crashes PyTorch's data loaders. Memory is taken only as it is used.
 		"--shm-size", strconv.FormatUint(sharedMemory(), 10),
 	}
@@ -98,14 +99,14 @@ func (c *container) runArguments(t *attempt) []string {
 		// Its default, 2,048, is fewer than the threads of eight ranks with their data loaders.
 		args = append(args, "--pids-limit", "0")
 	}
-	if _, err := os.Stat("/dev/nvidiactl"); err == nil && t.assignment.GPUs > 0 {
+	if _, err := os.Stat("/dev/nvidiactl"); err == nil && w.GPUs > 0 {
 		args = append(args, c.engine.gpuArguments()...)
 	}
-	for _, variable := range assignments(t.variables()) {
+	for _, variable := range assignments(variables) {
 		args = append(args, "--env", variable)
 	}
 	// Given by name alone, a value comes from the engine's environment and shows in no argument list.
-	for _, name := range append(slices.Sorted(maps.Keys(t.secrets)), "GCE_METADATA_HOST", "GCE_METADATA_IP", "GCE_METADATA_ROOT") {
+	for _, name := range append(slices.Sorted(maps.Keys(w.secrets)), "GCE_METADATA_HOST", "GCE_METADATA_IP", "GCE_METADATA_ROOT") {
 		args = append(args, "--env", name)
 	}
 	return append(args, "--entrypoint", "/bin/sh", c.image, "-c", keeperScript)
@@ -151,17 +152,17 @@ func sharedMemory() uint64 {
 	return kilobytes << 10 / 2
 }
 
-func (c *container) start(argv []string) (<-chan error, error) {
-	cmd := exec.Command(string(c.engine), append([]string{"exec", c.name}, argv...)...)
+func (c *container) Start(command spec.Command) (<-chan Exit, error) {
+	cmd := exec.Command(string(c.engine), append([]string{"exec", c.name}, commandLine(command)...)...)
 	cmd.Stdout, cmd.Stderr = c.output, c.output
-	return proctree.Start(cmd)
+	return start(cmd)
 }
 
-func (c *container) terminate(ctx context.Context) {
-	_, _ = c.engine.call(ctx, "exec", c.name, "/bin/sh", "-c", terminateScript) // Whatever survives, close kills.
+func (c *container) Terminate(ctx context.Context) {
+	_, _ = c.engine.call(ctx, "exec", c.name, "/bin/sh", "-c", terminateScript) // Whatever survives, Close kills.
 }
 
-func (c *container) intact() bool {
+func (c *container) Intact() bool {
 	select {
 	case <-c.exited:
 		return false
@@ -170,7 +171,7 @@ func (c *container) intact() bool {
 	}
 }
 
-func (c *container) close() {
+func (c *container) Close() {
 	_ = c.lifeline.Close() // Already closed if the engine has exited.
 	select {
 	case <-c.exited:

@@ -52,29 +52,28 @@ func lastLine(text string) string {
 }
 
 // pullImage gets the job's image: the one that an earlier attempt pinned, if there was one.
-func (t *attempt) pullImage(ctx context.Context) error {
-	if t.job.Image == "" {
+func (w *workspace) pullImage(ctx context.Context) error {
+	if w.Job.Image == "" {
 		return nil
 	}
 	e, err := findEngine(ctx)
 	if err != nil {
 		return err
 	}
-	pinned := t.order.Image
-	image, err := e.inspect(ctx, cmp.Or(pinned.ID, t.job.Image), t.job.Image)
+	pinned := w.Image
+	image, err := e.inspect(ctx, cmp.Or(pinned.ID, w.Job.Image), w.Job.Image)
 	if err != nil {
-		reference := qualified(cmp.Or(pinned.Reference, t.job.Image))
+		reference := qualified(cmp.Or(pinned.Reference, w.Job.Image))
 		if err = e.pull(ctx, reference); err == nil {
-			image, err = e.inspect(ctx, reference, t.job.Image)
+			image, err = e.inspect(ctx, reference, w.Job.Image)
 		}
 	}
 	if err != nil {
 		return err
 	}
-	t.container = &container{engine: e, image: image.ID}
+	w.container = &container{engine: e, image: image.ID}
 	// Durable before the command starts, or a power cut could let the next attempt resolve the tag anew.
-	t.reporter.update(func(r *protocol.Report) { r.Image = cmp.Or(pinned, image) })
-	return t.reporter.send(ctx)
+	return w.PinImage(ctx, cmp.Or(pinned, image))
 }
 
 // The engines exit alike for every failure, so only their words tell a wrong name from a bad connection.

@@ -5,6 +5,7 @@ package agent
 import (
 	"cmp"
 	"context"
+	"log/slog"
 	"os"
 	"os/signal"
 	"syscall"
@@ -30,21 +31,25 @@ const FaultVariable = "MAYFLY_AGENT_FAULT"
 func Main() int {
 	shutdown, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM)
 	defer stop()
-	a := &agent{
-		log:      logging.New(os.Stderr),
-		access:   cloudapi.FromMetadata(),
-		disk:     cmp.Or(os.Getenv(DiskVariable), "/mnt/mayfly"),
-		links:    cmp.Or(os.Getenv(LinksVariable), "/mayfly"),
-		shutdown: shutdown,
-		fault:    os.Getenv(FaultVariable),
-		bootedAt: time.Now().UTC(),
+	a := Agent{
+		Log:      logging.New(os.Stderr),
+		Metadata: metadataServer{},
+		Machine: thisMachine{
+			access: cloudapi.FromMetadata(),
+			disk:   cmp.Or(os.Getenv(DiskVariable), "/mnt/mayfly"),
+			links:  cmp.Or(os.Getenv(LinksVariable), "/mayfly"),
+		},
+		Now:      time.Now,
+		Shutdown: shutdown,
+		Fault:    os.Getenv(FaultVariable),
 	}
+	slog.SetDefault(a.Log)
 	err := proctree.Adopt()
 	if err == nil {
-		err = a.run(context.Background())
+		err = a.Run(context.Background())
 	}
 	if err != nil {
-		a.log.Error("agent failed", "error", err)
+		a.Log.Error("agent failed", "error", err)
 		return 1
 	}
 	return 0

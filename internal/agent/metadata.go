@@ -17,19 +17,36 @@ import (
 
 const assignmentPath = "instance/attributes/" + protocol.AssignmentKey
 
-// instance is what the metadata server says of this VM.
-type instance struct {
-	id, address, image string
+// metadataServer is Metadata through Google's client.
+type metadataServer struct{}
+
+func (metadataServer) Get(ctx context.Context, path string) (string, error) {
+	value, err := metadata.GetWithContext(ctx, path)
+	return strings.TrimSpace(value), err
 }
 
-func readInstance(ctx context.Context) (instance, protocol.Assignment, error) {
-	var vm instance
+func (metadataServer) Subscribe(ctx context.Context, path string, changed func(value string)) error {
+	return metadata.SubscribeWithContext(ctx, path, func(_ context.Context, value string, exists bool) error {
+		if exists {
+			changed(value)
+		}
+		return nil
+	})
+}
+
+// Instance is what the metadata server says of this VM.
+type Instance struct {
+	ID, Address, Image string
+}
+
+func readInstance(ctx context.Context, server Metadata) (Instance, protocol.Assignment, error) {
+	var vm Instance
 	var errs [4]error
 	var text string
-	vm.id, errs[0] = metadata.InstanceIDWithContext(ctx)
-	vm.image, errs[1] = metadata.GetWithContext(ctx, "instance/image")
-	vm.address, errs[2] = metadata.InternalIPWithContext(ctx)
-	text, errs[3] = metadata.GetWithContext(ctx, assignmentPath)
+	vm.ID, errs[0] = server.Get(ctx, "instance/id")
+	vm.Image, errs[1] = server.Get(ctx, "instance/image")
+	vm.Address, errs[2] = server.Get(ctx, "instance/network-interfaces/0/ip")
+	text, errs[3] = server.Get(ctx, assignmentPath)
 	if err := errors.Join(errs[:]...); err != nil {
 		return vm, protocol.Assignment{}, fmt.Errorf("read the instance's metadata: %w", err)
 	}
@@ -52,16 +69,11 @@ func parseAssignment(text string) (protocol.Assignment, error) {
 // subscribe long-polls a metadata value, starting with its current state, until ctx ends.
 func (a *agent) subscribe(ctx context.Context, path string, changed func(value string)) {
 	for {
-		err := metadata.SubscribeWithContext(ctx, path, func(_ context.Context, value string, exists bool) error {
-			if exists {
-				changed(value)
-			}
-			return nil
-		})
+		err := a.Metadata.Subscribe(ctx, path, changed)
 		if gax.Sleep(ctx, time.Second) != nil {
 			return
 		}
-		a.log.Warn("metadata watch ended; starting again", "path", path, "error", err)
+		a.Log.Warn("metadata watch ended; starting again", "path", path, "error", err)
 	}
 }
 
@@ -71,7 +83,7 @@ func (a *agent) watchOrders(ctx context.Context) {
 	a.subscribe(ctx, assignmentPath, func(text string) {
 		assignment, err := parseAssignment(text)
 		if err != nil {
-			a.log.Error("assignment ignored", "error", err)
+			a.Log.Error("assignment ignored", "error", err)
 		}
 		if assignment.Sequence <= sequence {
 			return
@@ -95,7 +107,7 @@ func (a *agent) watchPreemption(ctx context.Context) {
 		if strings.TrimSpace(value) != "TRUE" {
 			return
 		}
-		a.log.Info("preemption notice")
+		a.Log.Info("preemption notice")
 		a.reporter.post(ctx, func(r *protocol.Report) { r.Noticed = true })
 		a.interrupt(&ending{kind: protocol.EndPreempted, message: "the VM was preempted"})
 	})

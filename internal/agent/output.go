@@ -38,20 +38,20 @@ type output struct {
 	abandon context.CancelFunc
 }
 
-func startOutput(ctx context.Context, t *attempt) (*output, error) {
+func startOutput(ctx context.Context, w *workspace) (*output, error) {
 	o := &output{
-		objects: t.bucket, prefix: protocol.LogPrefix(t.job.ID, t.order.Attempt, t.assignment.Rank), warn: t.reporter.warn,
+		objects: w.Buckets(w.DataBucket), prefix: w.LogPrefix, warn: w.Warn,
 		drained: make(chan struct{}), shipped: make(chan struct{}),
 	}
 	var err error
-	if o.spool, err = os.Create(filepath.Join(t.dirs.agent, "output.log")); err != nil {
+	if o.spool, err = os.Create(filepath.Join(w.dirs.agent, "output.log")); err != nil {
 		return nil, err
 	}
 	if o.reader, o.pipe, err = os.Pipe(); err != nil {
 		return nil, errors.Join(err, o.spool.Close())
 	}
 	ctx, o.abandon = context.WithCancel(ctx)
-	go o.drain(newRedactor(o.spool, t.secrets))
+	go o.drain(newRedactor(o.spool, w.secrets))
 	go o.ship(ctx)
 	return o, nil
 }

@@ -19,6 +19,8 @@ import (
 
 const (
 	heartbeatInterval = 15 * time.Second
+	// gatherTime lets changes made together go out together, as Storage takes one write a second for a name.
+	gatherTime = time.Millisecond
 	// reportPatience is how long a report is tried again.
 	reportPatience = 30 * time.Minute
 	// These keep a report, and so the record, small.
@@ -31,6 +33,7 @@ type reporter struct {
 	objects store.Objects
 	node    protocol.Node
 	log     *slog.Logger
+	now     func() time.Time
 
 	mu      sync.Mutex
 	report  protocol.Report
@@ -38,7 +41,8 @@ type reporter struct {
 	// started is when the attempt's first command started; it is zero while none runs.
 	started time.Time
 
-	sending    sync.Mutex
+	// sending is a lock that is held across a call, and so must be one that ctx can interrupt.
+	sending    chan struct{}
 	sent       int
 	generation store.Generation
 }
@@ -54,11 +58,11 @@ func (r *reporter) update(change func(*protocol.Report)) {
 // post changes the report and sends it in the background.
 func (r *reporter) post(ctx context.Context, change func(*protocol.Report)) {
 	r.update(change)
-	go func() {
+	time.AfterFunc(gatherTime, func() {
 		if err := r.send(ctx); err != nil && ctx.Err() == nil {
 			r.log.Warn("report not sent", "error", err)
 		}
-	}()
+	})
 }
 
 // send returns once every change made so far is durable.
@@ -68,8 +72,12 @@ func (r *reporter) send(ctx context.Context) error {
 
 // write goes by generation match, or a request that timed out could land late, over the final report.
 func (r *reporter) write(ctx context.Context) error {
-	r.sending.Lock()
-	defer r.sending.Unlock()
+	select {
+	case r.sending <- struct{}{}:
+		defer func() { <-r.sending }()
+	case <-ctx.Done():
+		return ctx.Err()
+	}
 	report, changes := r.current()
 	if changes == r.sent {
 		return nil
@@ -90,7 +98,7 @@ func (r *reporter) current() (protocol.Report, int) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	report := r.report
-	report.Version, report.WrittenAt = protocol.Version, time.Now().UTC()
+	report.Version, report.WrittenAt = protocol.Version, r.now().UTC()
 	return report, r.changes
 }
 

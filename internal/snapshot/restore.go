@@ -4,10 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
-	"os"
 	"path/filepath"
-	"slices"
 
 	"mayfly.dev/mayfly/internal/protocol"
 	"mayfly.dev/mayfly/internal/store"
@@ -18,8 +15,8 @@ import (
 var ErrDamaged = errors.New("is damaged")
 
 // Restore writes a snapshot into an empty checkpoint directory. After an error the directory may hold a part of it.
-func Restore(ctx context.Context, mover transfer.Mover, snapshot protocol.Snapshot, checkpointDir string) error {
-	err := restore(ctx, mover, snapshot, checkpointDir)
+func Restore(ctx context.Context, mover transfer.Mover, snapshot protocol.Snapshot, folder Folder) error {
+	err := restore(ctx, mover, snapshot, folder)
 	if errors.Is(err, store.ErrTooNew) {
 		return err // It is whole. Falling back would throw its work away.
 	}
@@ -31,7 +28,7 @@ func Restore(ctx context.Context, mover transfer.Mover, snapshot protocol.Snapsh
 	return err
 }
 
-func restore(ctx context.Context, mover transfer.Mover, snapshot protocol.Snapshot, checkpointDir string) error {
+func restore(ctx context.Context, mover transfer.Mover, snapshot protocol.Snapshot, folder Folder) error {
 	var manifest Manifest
 	err := transfer.Retry(ctx, mover.Patience, func() (err error) {
 		manifest, _, err = store.ReadJSON[Manifest](ctx, mover.Bucket, manifestName(snapshot.Prefix))
@@ -40,48 +37,24 @@ func restore(ctx context.Context, mover transfer.Mover, snapshot protocol.Snapsh
 	if err != nil {
 		return err
 	}
-	for i, entry := range manifest.Entries {
+	for _, entry := range manifest.Entries {
 		if !filepath.IsLocal(snapshot.Path) || !filepath.IsLocal(entry.Path) {
 			return fmt.Errorf("%q %w", entry.Path, transfer.ErrUnsafePath)
 		}
-		manifest.Entries[i].Path = filepath.Join(snapshot.Path, entry.Path)
 	}
-	root, err := os.OpenRoot(checkpointDir)
-	if err != nil {
-		return err
-	}
-	defer root.Close()
-
 	err = transfer.Each(ctx, manifest.Entries, func(ctx context.Context, i int, entry Entry) error {
-		if entry.Mode.IsDir() {
-			return root.MkdirAll(entry.Path, 0o777)
-		}
 		if !entry.Mode.IsRegular() {
 			return nil
 		}
+		file, err := folder.Create(filepath.Join(snapshot.Path, entry.Path))
+		if err != nil {
+			return err
+		}
 		object := store.Object{Name: contentName(snapshot.Prefix, i), Generation: store.Always, Size: entry.Size, CRC32C: entry.CRC32C}
-		return mover.Download(ctx, object, root, entry.Path)
+		return errors.Join(mover.Get(ctx, object, file), file.Close())
 	})
 	if err != nil {
 		return err
 	}
-	for _, name := range []string{CommitFile, SavedFile} {
-		if err := root.WriteFile(filepath.Join(snapshot.Path, name), nil, 0o666); err != nil {
-			return err
-		}
-	}
-	// Children first, as making one changes its directory's time. Lightning resumes from the newest.
-	for _, entry := range slices.Backward(manifest.Entries) {
-		if err := finish(root, entry); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func finish(root *os.Root, entry Entry) error {
-	if entry.Mode.Type() == fs.ModeSymlink {
-		return root.Symlink(entry.Target, entry.Path)
-	}
-	return errors.Join(root.Chmod(entry.Path, entry.Mode.Perm()), root.Chtimes(entry.Path, entry.Modified, entry.Modified))
+	return folder.Complete(snapshot.Path, manifest.Entries)
 }

@@ -5,20 +5,21 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"os"
-	"path/filepath"
 	"slices"
+	"time"
+
+	"github.com/googleapis/gax-go/v2"
 
 	"mayfly.dev/mayfly/internal/protocol"
 	"mayfly.dev/mayfly/internal/transfer"
 )
 
+const failurePause = time.Second
+
 // Saver saves one attempt's checkpoints. It is for one goroutine.
 type Saver struct {
-	Mover transfer.Mover
-	// Root is the checkpoint directory. Staging is a path of the agent's own on the same file system.
-	Root    string
-	Staging string
+	Mover  transfer.Mover
+	Folder Folder
 	// Prefix names the snapshot with a sequence number.
 	Prefix func(sequence int) string
 	// Announce durably tells the controller which snapshots there are, newest first.
@@ -26,7 +27,7 @@ type Saver struct {
 	Warn     func(message string)
 
 	// handled holds the commits that need no more work. A directory that is renamed is a new one.
-	handled map[Commit]bool
+	handled []Commit
 	// durable is the newest commit that is saved.
 	durable  Commit
 	sequence int
@@ -37,25 +38,32 @@ type Saver struct {
 
 // SkipExisting passes over what is committed already, such as a restored checkpoint.
 func (s *Saver) SkipExisting() {
-	commits := Commits(s.Root)
-	s.markHandled(commits)
-	if len(commits) > 0 {
-		s.durable = commits[len(commits)-1]
+	if s.handled = s.Folder.Commits(); len(s.handled) > 0 {
+		s.durable = s.handled[len(s.handled)-1]
 	}
 }
 
-func (s *Saver) markHandled(commits []Commit) {
-	s.handled = map[Commit]bool{}
-	for _, commit := range commits {
-		s.handled[commit] = true
+// Follow saves checkpoints as they are committed, and once more after jobAlive has ended.
+func (s *Saver) Follow(ctx, jobAlive context.Context) {
+	var err error
+	for last := false; !last; {
+		if err == nil {
+			s.Folder.Await(jobAlive, s.handled)
+		} else {
+			_ = gax.Sleep(jobAlive, failurePause) // The job's end is looked at next.
+		}
+		last = jobAlive.Err() != nil
+		if err = s.SaveNewest(ctx); err != nil {
+			s.Warn(err.Error())
+		}
 	}
 }
 
-// SaveNewest saves the newest commit that is not saved yet, and reports whether there was one.
+// SaveNewest saves the newest commit that is not saved yet, if there is one.
 // Older ones are skipped: when saves outrun the link, only the newest is worth having.
-func (s *Saver) SaveNewest(ctx context.Context) (bool, error) {
-	commits := Commits(s.Root)
-	pending := slices.DeleteFunc(slices.Clone(commits), func(c Commit) bool { return s.handled[c] })
+func (s *Saver) SaveNewest(ctx context.Context) error {
+	commits := s.Folder.Commits()
+	pending := slices.DeleteFunc(slices.Clone(commits), func(c Commit) bool { return slices.Contains(s.handled, c) })
 	for i, commit := range slices.Backward(pending) {
 		var err error
 		if !commit.at().Before(s.durable.at()) {
@@ -66,15 +74,15 @@ func (s *Saver) SaveNewest(ctx context.Context) (bool, error) {
 			break
 		}
 		if !errors.Is(err, ErrUnfit) {
-			return true, fmt.Errorf("save checkpoint %s: %w", commit.Path, err)
+			return fmt.Errorf("save checkpoint %s: %w", commit.Path, err)
 		}
 		// One that has been renamed or rotated away is no cause for worry.
 		if !errors.Is(err, fs.ErrNotExist) {
 			s.Warn(fmt.Sprintf("checkpoint %s %v", commit.Path, err))
 		}
 	}
-	s.markHandled(commits)
-	return len(pending) > 0, s.answer(ctx)
+	s.handled = commits
+	return s.answer(ctx)
 }
 
 func (s *Saver) save(ctx context.Context, commit Commit) error {
@@ -83,7 +91,7 @@ func (s *Saver) save(ctx context.Context, commit Commit) error {
 	}
 	s.sequence++
 	prefix := s.Prefix(s.sequence)
-	snapshot, err := upload(ctx, s.Mover, s.Root, commit, s.Staging, prefix)
+	snapshot, err := upload(ctx, s.Mover, s.Folder, commit, prefix)
 	if err != nil {
 		_ = remove(ctx, s.Mover.Bucket, prefix) // Without a manifest the remains are harmless.
 		return err
@@ -102,10 +110,7 @@ func (s *Saver) answer(ctx context.Context) error {
 		return err
 	}
 	for _, commit := range s.unanswered {
-		dir := filepath.Join(s.Root, commit.Path)
-		if marker, err := stampOf(filepath.Join(dir, CommitFile)); err == nil && marker == commit.marker {
-			_ = os.WriteFile(filepath.Join(dir, SavedFile), nil, 0o666) // The job may be removing the directory.
-		}
+		s.Folder.Answer(commit)
 	}
 	stale := s.kept[keep:]
 	s.kept, s.unanswered = s.kept[:keep], nil

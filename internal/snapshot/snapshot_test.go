@@ -34,15 +34,16 @@ func (m meddler) Upload(ctx context.Context, object store.Object, content io.Rea
 
 type bench struct {
 	Saver
+	Disk
 	t         *testing.T
 	announced []protocol.Snapshot
 	warnings  []string
 }
 
 func newBench(t *testing.T) *bench {
-	b := &bench{t: t}
+	b := &bench{t: t, Disk: Disk{Root: t.TempDir(), Staging: filepath.Join(t.TempDir(), "staging")}}
 	b.Saver = Saver{
-		Mover: transfer.Mover{Bucket: fixture.NewStore(t, nil).Bucket}, Root: t.TempDir(), Staging: filepath.Join(t.TempDir(), "staging"),
+		Mover: transfer.Mover{Bucket: fixture.NewStore(t, nil).Bucket}, Folder: b.Disk,
 		Prefix: func(sequence int) string { return fmt.Sprintf("snapshots/%d/", sequence) },
 		Warn:   func(message string) { b.warnings = append(b.warnings, message) },
 		Announce: func(_ context.Context, kept []protocol.Snapshot) error {
@@ -63,8 +64,7 @@ func (b *bench) write(names ...string) {
 }
 
 func (b *bench) save() (paths []string) {
-	_, err := b.SaveNewest(b.t.Context())
-	require.NoError(b.t, err)
+	require.NoError(b.t, b.SaveNewest(b.t.Context()))
 	for _, snapshot := range b.announced {
 		paths = append(paths, snapshot.Path)
 	}
@@ -104,7 +104,7 @@ func TestARestoreIsFaithful(t *testing.T) {
 	assert.FileExists(t, b.path("run/step-1/"+SavedFile))
 
 	next := newBench(t)
-	require.NoError(t, Restore(t.Context(), b.Mover, b.announced[0], next.Root))
+	require.NoError(t, Restore(t.Context(), b.Mover, b.announced[0], next.Disk))
 	assert.Equal(t, describeTree(t, b.path("run/step-1")), describeTree(t, next.path("run/step-1")))
 	assert.NoDirExists(t, next.path("run/step-2"))
 	next.SkipExisting()
@@ -142,7 +142,7 @@ func TestRotationDuringAnUploadDoesNoHarm(t *testing.T) {
 	before := describeTree(t, b.path("step-1"))
 	b.Mover.Bucket = meddler{b.Mover.Bucket, sync.OnceFunc(func() { assert.NoError(t, os.RemoveAll(b.path("step-1"))) })}
 	require.Equal(t, []string{"step-1"}, b.save())
-	require.NoError(t, Restore(t.Context(), b.Mover, b.announced[0], b.Root))
+	require.NoError(t, Restore(t.Context(), b.Mover, b.announced[0], b.Disk))
 	assert.Equal(t, before, describeTree(t, b.path("step-1")))
 }
 
@@ -153,7 +153,7 @@ func TestACheckpointThatChangesIsNeverPublished(t *testing.T) {
 			b.Mover.Bucket = meddler{b.Mover.Bucket, sync.OnceFunc(func() { assert.NoError(t, os.WriteFile(b.path("c/b"), []byte("longer"), 0o644)) })}
 		},
 		"rewritten just after the commit": func(b *bench) {
-			require.NoError(t, os.Chtimes(b.path("c/a"), later, Commits(b.Root)[0].at().Add(time.Microsecond)))
+			require.NoError(t, os.Chtimes(b.path("c/a"), later, b.Commits()[0].at().Add(time.Microsecond)))
 		},
 		"half removed": func(b *bench) {
 			require.NoError(t, errors.Join(os.Remove(b.path("c/a")), os.Chtimes(b.path("c"), later, later)))
@@ -175,8 +175,7 @@ func TestTheJobIsAnsweredOnlyAfterTheController(t *testing.T) {
 	b.write("c/a", "c/"+CommitFile)
 	announce := b.Announce
 	b.Announce = func(context.Context, []protocol.Snapshot) error { return io.ErrClosedPipe }
-	_, err := b.SaveNewest(t.Context())
-	require.ErrorIs(t, err, io.ErrClosedPipe)
+	require.ErrorIs(t, b.SaveNewest(t.Context()), io.ErrClosedPipe)
 	assert.NoFileExists(t, b.path("c/"+SavedFile))
 	b.Announce = announce
 	assert.Equal(t, []string{"c"}, b.save())
@@ -193,6 +192,6 @@ func TestDamageIsToldFromOtherTrouble(t *testing.T) {
 		b.save()
 		_, err := b.Mover.Bucket.Write(t.Context(), "snapshots/1/"+name, []byte(content), store.Always)
 		require.NoError(t, err)
-		assert.ErrorIs(t, Restore(t.Context(), b.Mover, b.announced[0], t.TempDir()), ErrDamaged, name)
+		assert.ErrorIs(t, Restore(t.Context(), b.Mover, b.announced[0], Disk{Root: t.TempDir()}), ErrDamaged, name)
 	}
 }

@@ -23,6 +23,11 @@ import (
 // width is how many files move at once.
 const width = 8
 
+const (
+	firstPause = 100 * time.Millisecond
+	maxPause   = 5 * time.Second
+)
+
 // modeKey is where gcloud keeps a file's mode too.
 const modeKey = "goog-reserved-posix-mode"
 
@@ -34,6 +39,12 @@ type Bucket interface {
 	store.Objects
 	Open(ctx context.Context, name string, generation store.Generation) (io.ReadCloser, error)
 	Upload(ctx context.Context, object store.Object, content io.Reader, match store.Generation) (store.Generation, error)
+}
+
+// File is what an upload reads.
+type File interface {
+	fs.File
+	io.ReaderAt
 }
 
 // Mover moves files to and from one bucket.
@@ -49,9 +60,9 @@ type Mover struct {
 
 // Retry calls try until it succeeds, fails with one of the final errors, or has failed for longer than patience.
 func Retry(ctx context.Context, patience time.Duration, try func() error, final ...error) error {
-	pauses := gax.Backoff{Initial: 200 * time.Millisecond, Max: 10 * time.Second}
 	var giveUpAt time.Time
-	for {
+	// Google's clients add jitter to their own retries, which every try here goes through.
+	for pause := firstPause; ; pause = min(2*pause, maxPause) {
 		err := try()
 		if err == nil {
 			return nil
@@ -64,7 +75,7 @@ func Retry(ctx context.Context, patience time.Duration, try func() error, final 
 				return err
 			}
 		}
-		if _, onDisk := errors.AsType[*fs.PathError](err); onDisk || time.Now().After(giveUpAt) || gax.Sleep(ctx, pauses.Pause()) != nil {
+		if _, onDisk := errors.AsType[*fs.PathError](err); onDisk || time.Now().After(giveUpAt) || gax.Sleep(ctx, pause) != nil {
 			return err
 		}
 		slog.Warn("trying again", "error", err)
@@ -86,13 +97,18 @@ func Each[T any](ctx context.Context, items []T, work func(ctx context.Context, 
 	return group.Wait()
 }
 
-// Upload stores a file. Even a denial is tried again: a lapse in credentials must not cost finished work.
+// Upload stores the file at a path.
 func (m Mover) Upload(ctx context.Context, path, name string) (store.Object, error) {
 	file, err := os.Open(path)
 	if err != nil {
 		return store.Object{}, err
 	}
 	defer file.Close()
+	return m.Put(ctx, file, name)
+}
+
+// Put stores an open file. Even a denial is tried again: a lapse in credentials must not cost finished work.
+func (m Mover) Put(ctx context.Context, file File, name string) (store.Object, error) {
 	info, err := file.Stat()
 	if err != nil {
 		return store.Object{}, err
@@ -126,33 +142,37 @@ func (m Mover) Download(ctx context.Context, object store.Object, root *os.Root,
 		return err
 	}
 	partial := filepath.Join(filepath.Dir(path), fmt.Sprintf(".mayfly-partial-%08x", crc32.ChecksumIEEE([]byte(path))))
-	err := Retry(ctx, m.Patience, func() error { return m.download(ctx, object, root, partial) }, store.ErrNotFound, store.ErrDenied, ErrChecksum)
-	if err == nil {
+	mode := fs.FileMode(0o666)
+	if stored, err := strconv.ParseUint(object.Metadata[modeKey], 8, 32); err == nil {
+		mode = fs.FileMode(stored).Perm() | 0o600
+	}
+	file, err := root.OpenFile(partial, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, mode)
+	if err != nil {
+		return err
+	}
+	if err = errors.Join(m.Get(ctx, object, file), file.Close()); err == nil {
 		err = root.Rename(partial, path)
 	}
 	if err != nil {
-		_ = root.Remove(partial) // It may never have been created.
+		_ = root.Remove(partial) // The download's own error says more.
 	}
 	return err
 }
 
-func (m Mover) download(ctx context.Context, object store.Object, root *os.Root, path string) error {
+// Get writes an object into an empty file, and fails unless its checksum matches.
+func (m Mover) Get(ctx context.Context, object store.Object, file io.WriterAt) error {
+	return Retry(ctx, m.Patience, func() error { return m.get(ctx, object, file) }, store.ErrNotFound, store.ErrDenied, ErrChecksum)
+}
+
+func (m Mover) get(ctx context.Context, object store.Object, file io.WriterAt) error {
 	content, err := m.Bucket.Open(ctx, object.Name, object.Generation)
 	if err != nil {
 		return err
 	}
 	defer content.Close()
-	mode := fs.FileMode(0o666)
-	if stored, err := strconv.ParseUint(object.Metadata[modeKey], 8, 32); err == nil {
-		mode = fs.FileMode(stored).Perm() | 0o600
-	}
-	file, err := root.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, mode)
-	if err != nil {
-		return err
-	}
 	sum := crc32.New(store.Castagnoli)
-	size, err := io.Copy(io.MultiWriter(file, sum), m.counted(content))
-	if err := errors.Join(err, file.Close()); err != nil {
+	size, err := io.Copy(io.MultiWriter(io.NewOffsetWriter(file, 0), sum), m.counted(content))
+	if err != nil {
 		return fmt.Errorf("download %s: %w", object.Name, err)
 	}
 	if !object.Gzipped && (size != object.Size || sum.Sum32() != object.CRC32C) {

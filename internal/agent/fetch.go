@@ -1,0 +1,121 @@
+package agent
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+
+	"golang.org/x/sync/errgroup"
+
+	"mayfly.dev/mayfly/internal/spec"
+	"mayfly.dev/mayfly/internal/store"
+	"mayfly.dev/mayfly/internal/transfer"
+)
+
+func (w *workspace) Fetch(ctx context.Context) error {
+	group, ctx := errgroup.WithContext(ctx)
+	group.Go(func() error { return w.fetchFiles(ctx) })
+	group.Go(func() error { return w.pullImage(ctx) })
+	group.Go(func() (err error) {
+		w.secrets, err = resolveSecrets(ctx, w.access, w.Project, w.Job.Secrets)
+		return err
+	})
+	return group.Wait()
+}
+
+// fetchFiles unpacks the workdir, then adds the inputs to it.
+func (w *workspace) fetchFiles(ctx context.Context) error {
+	root, err := os.OpenRoot(w.dirs.stored(workDir))
+	if err != nil {
+		return err
+	}
+	defer root.Close()
+	if w.Job.Workdir != "" {
+		if err := w.fetch(w.Job.Workdir, func(mover transfer.Mover, name string) error {
+			return w.fetchWorkdir(ctx, mover, name, root)
+		}); err != nil {
+			return blameJob("workdir", err)
+		}
+	}
+	for _, path := range slices.Sorted(maps.Keys(w.Job.Inputs)) {
+		if err := w.fetch(w.Job.Inputs[path], func(mover transfer.Mover, name string) error {
+			return fetchInput(ctx, mover, name, root, filepath.Clean(path))
+		}); err != nil {
+			return blameJob("input "+path, err)
+		}
+	}
+	return nil
+}
+
+func (w *workspace) fetch(address string, from func(mover transfer.Mover, name string) error) error {
+	url, err := spec.ParseObjectURL(address)
+	if err != nil {
+		return err
+	}
+	if err := from(transfer.Mover{Bucket: w.Buckets(url.Bucket), Patience: fetchPatience}, url.Name); err != nil {
+		return fmt.Errorf("%s: %w", address, err)
+	}
+	return nil
+}
+
+// blameJob marks the failures that another VM would meet too.
+func blameJob(what string, err error) error {
+	_, onDisk := errors.AsType[*os.PathError](err)
+	_, inTheWay := errors.AsType[*os.LinkError](err)
+	badPath := (onDisk || inTheWay) && !errors.Is(err, syscall.ENOSPC) && !errors.Is(err, syscall.EIO)
+	badSource := slices.ContainsFunc([]error{store.ErrNotFound, store.ErrDenied, transfer.ErrNotArchive, transfer.ErrUnsafePath, transfer.ErrOverLimit},
+		func(kind error) bool { return errors.Is(err, kind) })
+	if badPath || badSource {
+		return unmet("%s: %v", what, err)
+	}
+	return fmt.Errorf("%s: %w", what, err)
+}
+
+func (w *workspace) fetchWorkdir(ctx context.Context, mover transfer.Mover, name string, into *os.Root) error {
+	scratch, err := os.OpenRoot(w.dirs.agent)
+	if err != nil {
+		return err
+	}
+	defer scratch.Close()
+	const archiveName = "workdir.tar.gz"
+	object, err := mover.Stat(ctx, name)
+	if err == nil {
+		err = mover.Download(ctx, object, scratch, archiveName)
+	}
+	if err != nil {
+		return err
+	}
+	archive, err := scratch.Open(archiveName)
+	if err != nil {
+		return err
+	}
+	return errors.Join(transfer.Extract(archive, into), archive.Close(), scratch.Remove(archiveName))
+}
+
+// fetchInput takes a name for one object if there is such an object, and else for a folder.
+func fetchInput(ctx context.Context, mover transfer.Mover, name string, root *os.Root, path string) error {
+	if name != "" && !strings.HasSuffix(name, "/") {
+		object, err := mover.Stat(ctx, name)
+		if err == nil {
+			return mover.Download(ctx, object, root, path)
+		}
+		if !errors.Is(err, store.ErrNotFound) {
+			return err
+		}
+		name += "/"
+	}
+	objects, err := mover.Files(ctx, name)
+	if err != nil {
+		return err
+	}
+	if len(objects) == 0 {
+		return store.ErrNotFound
+	}
+	return mover.DownloadTree(ctx, objects, name, root, path)
+}

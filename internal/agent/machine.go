@@ -1,0 +1,77 @@
+package agent
+
+import (
+	"context"
+
+	"mayfly.dev/mayfly/internal/protocol"
+	"mayfly.dev/mayfly/internal/snapshot"
+	"mayfly.dev/mayfly/internal/spec"
+	"mayfly.dev/mayfly/internal/transfer"
+)
+
+// The agent decides; what it decides about lies behind these interfaces, so that a simulation can supply it.
+
+// Metadata is the VM's metadata server.
+type Metadata interface {
+	Get(ctx context.Context, path string) (string, error)
+	// Subscribe passes on a value, and then each change of it, until it fails or ctx ends.
+	Subscribe(ctx context.Context, path string, changed func(value string)) error
+}
+
+// Buckets opens a bucket by its name, without calling Storage.
+type Buckets func(name string) transfer.Bucket
+
+// Machine is the VM: its disk, its processes and its credentials.
+type Machine interface {
+	// Identity tells this boot, and this run of the agent, from any other.
+	Identity() (bootID, nonce string)
+	Connect(ctx context.Context) (Buckets, error)
+	// Workspace gives an attempt clean directories.
+	Workspace(brief Brief) (Workspace, error)
+}
+
+// Brief is what a workspace is told of its attempt.
+type Brief struct {
+	// Assignment holds the attempt's own order.
+	protocol.Assignment
+	Instance  Instance
+	Buckets   Buckets
+	LogPrefix string
+
+	// Warn tells the job's owner something.
+	Warn func(message string)
+	// PinImage durably tells the controller which image the job runs in.
+	PinImage func(ctx context.Context, image protocol.Image) error
+}
+
+// Workspace is one attempt's part of the machine.
+type Workspace interface {
+	// Fetch gets the job's workdir, inputs, image and secrets.
+	Fetch(ctx context.Context) error
+	Checkpoints() snapshot.Folder
+	// Open makes the place where commands run, and starts to store what they print. Restored is
+	// the path of the checkpoint that was restored, if any.
+	Open(ctx context.Context, restored string) (Sandbox, error)
+	// FinishLog stores the rest of what was printed, once the job's processes are gone.
+	FinishLog()
+	// Publish stores the output directory under a prefix.
+	Publish(ctx context.Context, mover transfer.Mover, prefix string) error
+}
+
+// Sandbox is where setup and run execute: the VM itself, or one container.
+type Sandbox interface {
+	// Start runs a command, and returns a channel that yields how it ended.
+	Start(command spec.Command) (<-chan Exit, error)
+	// Terminate sends SIGTERM to every process, and waits until they are gone or ctx ends.
+	Terminate(ctx context.Context)
+	// Intact reports whether the sandbox itself still stands.
+	Intact() bool
+	// Close kills whatever is left.
+	Close()
+}
+
+// Exit is a command's exit code as a shell would give it, and the same in words.
+type Exit struct {
+	Code int
+	How  string
+}
