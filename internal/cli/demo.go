@@ -15,7 +15,6 @@ import (
 
 	"mayfly.dev/mayfly/internal/client"
 	"mayfly.dev/mayfly/internal/demo"
-	"mayfly.dev/mayfly/internal/gce"
 	"mayfly.dev/mayfly/internal/job"
 	"mayfly.dev/mayfly/internal/localcloud"
 	"mayfly.dev/mayfly/internal/placement"
@@ -24,10 +23,10 @@ import (
 
 // demoResult is what the demo found.
 type demoResult struct {
-	Preempted     demoRun        `json:"preempted"`
-	Uninterrupted demoRun        `json:"uninterrupted"`
-	WeightsEqual  bool           `json:"weights_equal"`
-	Resources     []gce.Resource `json:"resources"`
+	Preempted     demoRun           `json:"preempted"`
+	Uninterrupted demoRun           `json:"uninterrupted"`
+	WeightsEqual  bool              `json:"weights_equal"`
+	Resources     []client.Resource `json:"resources"`
 }
 
 type demoRun struct {
@@ -91,13 +90,13 @@ func (a *app) demo(ctx context.Context) (err error) {
 	if result.Uninterrupted, err = quiet.demoJob(ctx, c, nil); err != nil {
 		return err
 	}
-	inventory, err := c.Inventory(ctx)
+	survey, err := c.Survey(ctx)
 	if err != nil {
 		return err
 	}
-	result.WeightsEqual, result.Resources = result.Preempted.SHA256 == result.Uninterrupted.SHA256, append([]gce.Resource{}, inventory.Resources...)
+	result.WeightsEqual, result.Resources = result.Preempted.SHA256 == result.Uninterrupted.SHA256, survey.Resources
 	story.json = false
-	if err := story.concludeDemo(result, inventory); err != nil || !a.json {
+	if err := story.concludeDemo(result, survey); err != nil || !a.json {
 		return err
 	}
 	return a.printJSON(result)
@@ -152,7 +151,7 @@ func (a *app) weightsHash(ctx context.Context, c *client.Client, id string) (str
 }
 
 // concludeDemo shows the evidence, and fails if any of it is wrong.
-func (a *app) concludeDemo(result demoResult, inventory gce.Inventory) error {
+func (a *app) concludeDemo(result demoResult, survey client.Survey) error {
 	status := result.Preempted.Status
 	last := status.Attempts[len(status.Attempts)-1]
 	a.print("\n3. Compare the downloaded weights.\n")
@@ -171,10 +170,10 @@ func (a *app) concludeDemo(result demoResult, inventory gce.Inventory) error {
 	}
 
 	a.print("\n5. Ask Compute what is left.\n")
-	if err := a.printInventory(inventory); err != nil {
+	if err := a.printSurvey(survey); err != nil {
 		return err
 	}
-	if slices.ContainsFunc(inventory.Resources, func(r gce.Resource) bool { return r.JobID == status.ID || r.JobID == result.Uninterrupted.Status.ID }) {
+	if slices.ContainsFunc(survey.Resources, func(r client.Resource) bool { return r.JobID == status.ID || r.JobID == result.Uninterrupted.Status.ID }) {
 		return errors.New("the demo's jobs left something behind")
 	}
 	a.print("\nNext: %s\n      mayfly run --local -- echo hello", a.command("status %s", status.ID))

@@ -116,6 +116,15 @@ func (a *app) profile() (profile, error) {
 
 // connect reaches the chosen deployment, starting the local cloud if that is the choice.
 func (a *app) connect(ctx context.Context) (*client.Client, error) {
+	return a.connectAs(ctx, localcloud.Client.SubmitterToken)
+}
+
+// connectAsOperator differs only on the local cloud, where one user plays every part.
+func (a *app) connectAsOperator(ctx context.Context) (*client.Client, error) {
+	return a.connectAs(ctx, localcloud.Client.OperatorToken)
+}
+
+func (a *app) connectAs(ctx context.Context, localToken func(cloud localcloud.Client, deployment string) string) (*client.Client, error) {
 	p, err := a.profile()
 	if err != nil {
 		return nil, err
@@ -125,7 +134,7 @@ func (a *app) connect(ctx context.Context) (*client.Client, error) {
 		if err != nil {
 			return nil, err
 		}
-		p.Endpoint, p.Token = cloud.Endpoint, cloud.SubmitterToken(p.Name)
+		p.Endpoint, p.Token = cloud.Endpoint, localToken(cloud, p.Name)
 	}
 	c, err := client.New(ctx, p.access(), p.Deployment)
 	return c, withSignInAdvice(err)

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -14,6 +15,7 @@ import (
 
 	"mayfly.dev/mayfly/internal/client"
 	"mayfly.dev/mayfly/internal/job"
+	"mayfly.dev/mayfly/internal/store"
 )
 
 func (a *app) statusCommand() *cobra.Command {
@@ -85,15 +87,19 @@ func statusRows(status job.Status) [][]string {
 	if saved := status.Checkpoint; saved != nil {
 		checkpoint = fmt.Sprintf("%s, %s, saved %s", saved.Path, size(saved.Bytes), humanize.Time(saved.SavedAt))
 	}
+	cost := roughly(status.CostUSD)
+	if status.PriorCostUSD > 0 {
+		cost += fmt.Sprintf(", of which %s before this retry", roughly(status.PriorCostUSD))
+	}
 	if status.Released {
 		resources = "none: Compute confirms that its VMs and disks are gone"
 	} else if status.State.Final() {
 		resources = "teardown is pending"
 	}
 	return slices.DeleteFunc([][]string{
-		{"Job", status.ID}, {"Name", status.Name}, {"Labels", strings.Join(labels, ", ")},
+		{"Job", status.ID}, {"Name", status.Name}, {"Retry of", text(status.RetryOf, "")}, {"Labels", strings.Join(labels, ", ")},
 		{"State", stateText(status) + ": " + status.Message}, {"Exit code", text(status.ExitCode, "")},
-		{"GPU", status.GPU}, {"Submitted", humanize.Time(status.SubmittedAt)}, {"Cost", roughly(status.CostUSD)},
+		{"GPU", status.GPU}, {"Submitted", humanize.Time(status.SubmittedAt)}, {"Cost", cost},
 		{"Checkpoint", checkpoint}, {"Artifacts", text(status.Artifacts, "")}, {"Resources", resources},
 	}, func(row []string) bool { return row[1] == "" })
 }
@@ -131,8 +137,14 @@ func (a *app) list(ctx context.Context, limit uint) error {
 	if err != nil {
 		return err
 	}
+	tellPause := a.pauseNotice(ctx, c)
 	jobs := []job.Status{}
+	var unreadable []error
 	for status, err := range c.Jobs(ctx) {
+		if errors.Is(err, store.ErrUnreadable) {
+			unreadable = append(unreadable, err) // One such record must not hide the rest.
+			continue
+		}
 		if err != nil {
 			return err
 		}
@@ -142,11 +154,21 @@ func (a *app) list(ctx context.Context, limit uint) error {
 		}
 		jobs = append(jobs, status)
 	}
+	if len(jobs)+len(unreadable) == 0 && !a.json {
+		a.say("There are no jobs yet.")
+	}
+	err = a.printJobs(jobs)
+	if tellPause(); err == nil && len(unreadable) > 0 {
+		err = fmt.Errorf("the list lacks %s: %w", counted(len(unreadable), "job"), unreadable[0])
+	}
+	return err
+}
+
+func (a *app) printJobs(jobs []job.Status) error {
 	if a.json {
 		return a.printJSON(jobs)
 	}
 	if len(jobs) == 0 {
-		a.say("There are no jobs yet.")
 		return nil
 	}
 	rows := [][]string{{"ID", "STATE", "GPU", "ATTEMPTS", "COST", "SUBMITTED", "NAME"}}

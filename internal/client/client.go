@@ -32,6 +32,7 @@ type Client struct {
 	access     cloudapi.Access
 	control    *store.Bucket
 	data       *store.Bucket
+	publisher  func() (*events.Publisher, error)
 }
 
 // New connects to a deployment.
@@ -40,7 +41,10 @@ func New(ctx context.Context, access cloudapi.Access, deployment protocol.Deploy
 	if err != nil {
 		return nil, err
 	}
-	return &Client{Deployment: deployment, access: access, control: storage.Bucket(deployment.ControlBucket), data: storage.Bucket(deployment.DataBucket)}, nil
+	return &Client{
+		Deployment: deployment, access: access, control: storage.Bucket(deployment.ControlBucket), data: storage.Bucket(deployment.DataBucket),
+		publisher: sync.OnceValues(func() (*events.Publisher, error) { return events.NewPublisher(ctx, access, deployment.Project) }),
+	}, nil
 }
 
 // Data moves files to and from the data bucket.
@@ -56,11 +60,15 @@ func (c *Client) Inventory(ctx context.Context) (gce.Inventory, error) {
 }
 
 func (c *Client) publish(ctx context.Context, action protocol.Action, data []byte) (string, error) {
-	publisher, err := events.NewPublisher(ctx, c.access, c.Deployment.Project)
+	return c.publishTo(ctx, c.Deployment.SubmitTopic, data, map[string]string{protocol.ActionAttribute: string(action)})
+}
+
+func (c *Client) publishTo(ctx context.Context, topic string, data []byte, attributes map[string]string) (string, error) {
+	publisher, err := c.publisher()
 	if err != nil {
 		return "", err
 	}
-	return publisher.Publish(ctx, c.Deployment.SubmitTopic, data, map[string]string{protocol.ActionAttribute: string(action)})
+	return publisher.Publish(ctx, topic, data, attributes)
 }
 
 func (c *Client) record(ctx context.Context, key protocol.Key) (job.Record, error) {

@@ -41,12 +41,17 @@ func (c *Client) Submit(ctx context.Context, j spec.Job) (Ticket, error) {
 // AwaitVerdict reports whether the job was accepted within the time given. If it was rejected, the
 // error is spec.Problems. If there is no word yet, it leaves a receipt.
 func (c *Client) AwaitVerdict(ctx context.Context, ticket Ticket, limit time.Duration) (bool, error) {
-	id, began := ticket.job.ID, time.Now()
+	exists := func() (bool, error) { return c.Exists(ctx, ticket.job) }
+	return c.awaitVerdict(ctx, ticket.job.ID, ticket.messageID, protocol.RejectionName(ticket.job.ID, ticket.messageID), exists, limit)
+}
+
+func (c *Client) awaitVerdict(ctx context.Context, id, messageID, rejectionName string, exists func() (bool, error), limit time.Duration) (bool, error) {
+	began := time.Now()
 	for time.Since(began) < limit {
-		if accepted, err := c.Exists(ctx, ticket.job); accepted || err != nil {
+		if accepted, err := exists(); accepted || err != nil {
 			return accepted, err
 		}
-		rejection, _, err := store.ReadJSON[protocol.Rejection](ctx, c.control, protocol.RejectionName(id, ticket.messageID))
+		rejection, _, err := store.ReadJSON[protocol.Rejection](ctx, c.control, rejectionName)
 		if err == nil {
 			err = spec.Problems(rejection.Problems)
 		}
@@ -57,29 +62,25 @@ func (c *Client) AwaitVerdict(ctx context.Context, ticket Ticket, limit time.Dur
 			return false, err
 		}
 	}
-	receipt := protocol.Receipt{Version: protocol.Version, MessageID: ticket.messageID, PublishedAt: began.UTC()}
+	receipt := protocol.Receipt{Version: protocol.Version, MessageID: messageID, PublishedAt: began.UTC()}
 	_, err := store.WriteJSON(ctx, c.data, protocol.ReceiptName(id), receipt, store.Always)
 	return false, err
 }
 
 // Cancel publishes a cancel, and reports whether the controller saved it within the time given.
 func (c *Client) Cancel(ctx context.Context, id string, limit time.Duration) (bool, error) {
-	reference, err := protocol.Encode(struct {
-		ID string `json:"id"`
-	}{id})
+	if err := c.publishCancel(ctx, id); err != nil {
+		return false, err
+	}
+	return c.AwaitCancels(ctx, []job.Status{{ID: id}}, limit)
+}
+
+func (c *Client) publishCancel(ctx context.Context, id string) error {
+	reference, err := protocol.Encode(spec.Reference{ID: id})
 	if err == nil {
 		_, err = c.publish(ctx, protocol.ActionCancel, reference)
 	}
-	for began := time.Now(); err == nil && time.Since(began) < limit; err = Pause(ctx, began) {
-		record, err := c.record(ctx, protocol.KeyOf(id))
-		if err == nil && (record.CancelRequested || record.State.Final()) {
-			return true, nil
-		}
-		if store.Ignore(err, store.ErrNotFound) != nil {
-			return false, err
-		}
-	}
-	return false, err
+	return err
 }
 
 // Pause waits between two looks: briefly just after something has happened, longer as nothing does.

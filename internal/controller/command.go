@@ -43,7 +43,7 @@ func (c *Controller) Command(ctx context.Context, message events.Message) error 
 		err = spec.Problems{{Message: fmt.Sprintf("the action %.40q is not supported; %s", action,
 			spec.Suggest(string(action), []string{string(protocol.ActionSubmit), string(protocol.ActionCancel), string(protocol.ActionRetry)}))}}
 	}
-	return c.answer(ctx, cmp.Or(id, defaultID(message)), action, message, err)
+	return c.answer(ctx, cmp.Or(id, protocol.DefaultID(message.ID)), action, message, err)
 }
 
 // answer turns a command's problems into a saved rejection, and logs any other failure.
@@ -57,14 +57,12 @@ func (c *Controller) answer(ctx context.Context, id string, action protocol.Acti
 	return err
 }
 
-func defaultID(message events.Message) string { return "m-" + message.ID }
-
 func (c *Controller) submit(ctx context.Context, message events.Message) (string, error) {
 	parsed, err := spec.Parse(message.Data, spec.Options{Market: c.Policy.Market})
 	if err != nil {
 		return parsed.ID, err
 	}
-	parsed.ID = cmp.Or(parsed.ID, defaultID(message))
+	parsed.ID = cmp.Or(parsed.ID, protocol.DefaultID(message.ID))
 	v, err := c.accept(ctx, protocol.Submission{Version: protocol.Version, Job: parsed, PublishedAt: message.PublishedAt})
 	if err == nil && v.record.Digest != parsed.Digest() {
 		err = spec.Problems{{Message: job.IDTaken(parsed.ID)}}

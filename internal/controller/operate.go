@@ -33,7 +33,7 @@ func (c *Controller) Operate(ctx context.Context, message events.Message) error 
 	default:
 		err = c.operate(ctx, action, protocol.Stamp{MessageID: message.ID, PublishedAt: message.PublishedAt})
 	}
-	return c.answer(ctx, defaultID(message), action, message, err)
+	return c.answer(ctx, protocol.DefaultID(message.ID), action, message, err)
 }
 
 // operate saves the order and then lists the markers, as a submit writes its marker and then reads the

@@ -31,7 +31,7 @@ func (c *Controller) Sweep(ctx context.Context) error {
 	}
 	if err = errors.Join(inventoryErr, err); err == nil {
 		// Only its age matters: that is how doctor tells a sweep that has stalled.
-		_, err = c.Control.Write(ctx, protocol.LastSweepName, []byte("{}\n"), store.Always)
+		_, err = c.Control.Write(ctx, protocol.LastSweepName, fmt.Appendf(nil, "{\"version\":%d}\n", protocol.Version), store.Always)
 	}
 	if err != nil {
 		c.Log.Error("sweep failed", "error", err)

@@ -58,6 +58,7 @@ var (
 		{"image", (*exam).image, false},
 		{"subscriptions", (*exam).subscriptions, true},
 		{"sweep", (*exam).sweep, true},
+		{"pause", (*exam).pause, true},
 	}
 	driftCheck = check{"drift", (*exam).drift, true}
 )

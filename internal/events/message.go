@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 	"regexp"
-	"strings"
 	"time"
 
 	"mayfly.dev/mayfly/internal/protocol"
@@ -69,6 +68,6 @@ func DecodePush(body io.Reader) (Message, error) {
 	if message == nil || !messageIDPattern.MatchString(message.ID) {
 		return Message{}, errors.New("decode the push: it holds no message with an ID")
 	}
-	message.Subscription = push.Subscription[strings.LastIndexByte(push.Subscription, '/')+1:]
+	message.Subscription = shortName(push.Subscription)
 	return *message, nil
 }

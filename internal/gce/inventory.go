@@ -24,7 +24,7 @@ const (
 	KindDisk ResourceKind = "disk"
 )
 
-// Resource is something that bills. Its JSON is what `resources --json` prints.
+// Resource is something that bills.
 type Resource struct {
 	Kind   ResourceKind `json:"kind"`
 	Name   string       `json:"name"`

@@ -23,6 +23,7 @@ var permissions = func() map[string][]string {
 
 		"POST /v1/projects/{project}/topics/{on}":                    {"pubsub.topics.publish"},
 		"POST /v1/projects/{project}/subscriptions/{on}":             {"pubsub.subscriptions.consume"},
+		"GET /v1/projects/{project}/subscriptions/{on}":              {"pubsub.subscriptions.get"},
 		"GET /v1/projects/{project}/secrets/{on}/versions/{version}": {"secretmanager.versions.access"},
 
 		"GET " + project + "/global/instanceTemplates/{name}": {"compute.instanceTemplates.get"},

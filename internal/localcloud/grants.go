@@ -61,6 +61,7 @@ var predefined = map[string][]string{
 	"roles/storage.objectUser":     {"storage.objects.get", "storage.objects.list", "storage.objects.create", "storage.objects.update", "storage.objects.delete"},
 	"roles/pubsub.publisher":       {"pubsub.topics.publish"},
 	"roles/pubsub.subscriber":      {"pubsub.subscriptions.consume"},
+	"roles/pubsub.viewer":          {"pubsub.subscriptions.get"},
 	"roles/iam.serviceAccountUser": {"iam.serviceAccounts.actAs"},
 }
 

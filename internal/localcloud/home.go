@@ -177,6 +177,7 @@ func (h Home) Env(client Client) []string {
 		"MAYFLY_LOCAL_TOKEN=" + client.Token,
 		"MAYFLY_PROJECT=" + d.Project,
 		"MAYFLY_SUBMIT_TOPIC=" + d.SubmitTopic,
+		"MAYFLY_OPERATOR_TOPIC=" + d.OperatorTopic(),
 		"MAYFLY_RESULTS_TOPIC=" + d.ResultsTopic,
 		"MAYFLY_CONTROL_BUCKET=" + d.ControlBucket,
 		"MAYFLY_DATA_BUCKET=" + d.DataBucket,

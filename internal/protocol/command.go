@@ -19,6 +19,9 @@ const (
 	ActionRetry  Action = "retry"
 )
 
+// DefaultID is the ID of a job that was submitted without one.
+func DefaultID(messageID string) string { return "m-" + messageID }
+
 // Submission is an accepted job, before defaults. The active marker holds it, so that a record can
 // be made even if the handler that wrote the marker dies.
 type Submission struct {

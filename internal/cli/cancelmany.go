@@ -1,0 +1,89 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"mayfly.dev/mayfly/internal/client"
+	"mayfly.dev/mayfly/internal/job"
+	"mayfly.dev/mayfly/internal/protocol"
+)
+
+// selection is the jobs that a cancel without an ID is for.
+type selection struct {
+	all    bool
+	labels []string
+	dryRun bool
+}
+
+// matcher returns the test that a job has every label asked for.
+func (s selection) matcher() (func(job.Status) bool, error) {
+	var wanted [][2]string
+	for _, label := range s.labels {
+		name, value, ok := strings.Cut(label, "=")
+		if !ok || name == "" {
+			return nil, badInput("--label: %q is not a name and a value; write it like client=acme", label)
+		}
+		wanted = append(wanted, [2]string{name, value})
+	}
+	return func(status job.Status) bool {
+		return !slices.ContainsFunc(wanted, func(label [2]string) bool {
+			value, has := status.Labels[label[0]]
+			return !has || value != label[1]
+		})
+	}, nil
+}
+
+func (a *app) cancelMany(ctx context.Context, s selection) error {
+	matches, err := s.matcher()
+	if err != nil {
+		return err
+	}
+	connect := a.connect
+	if s.all {
+		connect = a.connectAsOperator
+	}
+	c, err := connect(ctx)
+	if err != nil {
+		return err
+	}
+	// One job that cannot be read must not keep the others running.
+	unfinished, unread := c.Unfinished(ctx)
+	jobs := slices.DeleteFunc(append([]job.Status{}, unfinished...), func(status job.Status) bool { return !matches(status) })
+	if s.dryRun {
+		a.say("This would cancel %s.", counted(len(jobs), "job"))
+	} else if err := a.cancelSelected(ctx, c, s, jobs); err != nil {
+		return err
+	}
+	if err := a.printJobs(jobs); err != nil || unread == nil {
+		return err
+	}
+	return fmt.Errorf("some jobs could not be read, and may go on: %w", unread)
+}
+
+func (a *app) cancelSelected(ctx context.Context, c *client.Client, s selection, jobs []job.Status) (err error) {
+	if s.all {
+		err = a.operate(ctx, c, protocol.ActionCancelAll)
+	} else {
+		err = c.CancelEach(ctx, jobs)
+	}
+	if err != nil {
+		return err
+	}
+	switch saved, err := c.AwaitCancels(ctx, jobs, operatorLimit); {
+	case err != nil:
+		return fmt.Errorf("the cancel is published, but it is not known whether it took effect: %w", err)
+	case !saved:
+		a.say("The cancel of %s is published, but the submit function has not confirmed it for each yet.", counted(len(jobs), "job"))
+	case len(jobs) == 0:
+		a.say("There is no unfinished job to cancel.")
+	default:
+		a.say("Cancelling %s. \"%s\" shows what still bills.", counted(len(jobs), "job"), a.command("resources"))
+	}
+	if s.all {
+		a.say("Any job that was published before now is cancelled as it arrives. Later ones start, unless you run \"%s\".", a.command("pause"))
+	}
+	return nil
+}

@@ -1,0 +1,54 @@
+package client
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"mayfly.dev/mayfly/internal/protocol"
+	"mayfly.dev/mayfly/internal/spec"
+	"mayfly.dev/mayfly/internal/store"
+)
+
+// Retried is the answer to a retry.
+type Retried struct {
+	ID string
+	// Existed means that it had been asked for before. Accepted is false while the controller has yet to answer.
+	Existed, Accepted bool
+}
+
+// Retry asks for the successor of a finished job. If there can be none, the error is spec.Problems.
+func (c *Client) Retry(ctx context.Context, asked spec.Reference, limit time.Duration) (Retried, error) {
+	retried := Retried{ID: spec.RetryID(asked.ID)}
+	exists := func() (bool, error) {
+		record, err := c.record(ctx, protocol.KeyOf(retried.ID))
+		if err != nil {
+			return false, store.Ignore(err, store.ErrNotFound)
+		}
+		return true, record.CheckRetry(asked.Fresh)
+	}
+	// The controller decides. Its rule is tried here too, so that a refusal does not wait on the functions.
+	old, err := c.record(ctx, protocol.KeyOf(asked.ID))
+	if errors.Is(err, store.ErrNotFound) {
+		err = fmt.Errorf("%q: %w", asked.ID, ErrNoJob)
+	}
+	if err == nil {
+		retried.Existed, err = exists()
+	}
+	if retried.Accepted = retried.Existed; err != nil || retried.Existed {
+		return retried, err
+	}
+	if _, err := old.Retried(asked.Fresh, time.Now(), time.Now()); err != nil {
+		return retried, err
+	}
+	body, err := protocol.Encode(asked)
+	if err != nil {
+		return retried, err
+	}
+	messageID, err := c.publish(ctx, protocol.ActionRetry, body)
+	if err == nil {
+		retried.Accepted, err = c.awaitVerdict(ctx, retried.ID, messageID, protocol.RejectionName(asked.ID, messageID), exists, limit)
+	}
+	return retried, err
+}
