@@ -136,7 +136,7 @@ func (a *app) deploy(ctx context.Context, o deployOptions) error {
 	if !changed {
 		a.say("The deployment is up to date.")
 	}
-	p, err := a.saveProfile(ctx, site, cloud)
+	p, err := a.saveProfile(ctx, site, cloud, localcloud.Client.OperatorToken)
 	if err != nil {
 		return err
 	}
@@ -179,7 +179,7 @@ func (a *app) connectCommand() *cobra.Command {
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			site, cloud, err := a.site(cmd.Context(), o)
 			if err == nil {
-				_, err = a.saveProfile(cmd.Context(), site, cloud)
+				_, err = a.saveProfile(cmd.Context(), site, cloud, localcloud.Client.SubmitterToken)
 			}
 			return err
 		},
@@ -188,12 +188,12 @@ func (a *app) connectCommand() *cobra.Command {
 	return cmd
 }
 
-func (a *app) saveProfile(ctx context.Context, site *deploy.Site, cloud *localcloud.Client) (p profile, err error) {
+func (a *app) saveProfile(ctx context.Context, site *deploy.Site, cloud *localcloud.Client, token localToken) (p profile, err error) {
 	if p.Deployment, err = site.Deployment(ctx); err != nil {
 		return p, err
 	}
 	if cloud != nil {
-		p.Endpoint, p.Token = cloud.Endpoint, cloud.SubmitterToken(p.Name)
+		p.Endpoint, p.Token = cloud.Endpoint, token(*cloud, p.Name)
 	}
 	name, err := p.save()
 	if err != nil {

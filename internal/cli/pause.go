@@ -4,7 +4,6 @@ import (
 	"context"
 	"time"
 
-	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
 	"mayfly.dev/mayfly/internal/client"
@@ -81,8 +80,7 @@ func (a *app) pauseNotice(ctx context.Context, c *client.Client) (tell func()) {
 		if err := <-read; err != nil {
 			a.say("It could not be read whether the deployment is paused: %v", err)
 		} else if controls.Paused {
-			a.say("The deployment was paused %s: no new job starts until an operator runs \"%s\".",
-				humanize.Time(controls.Switched.PublishedAt), a.command("resume"))
+			a.say("The deployment is paused: no new job starts until an operator runs \"%s\".", a.command("resume"))
 		}
 	}
 }

@@ -119,12 +119,15 @@ func (a *app) connect(ctx context.Context) (*client.Client, error) {
 	return a.connectAs(ctx, localcloud.Client.SubmitterToken)
 }
 
-// connectAsOperator differs only on the local cloud, where one user plays every part.
+// connectAsOperator differs only on the local cloud.
 func (a *app) connectAsOperator(ctx context.Context) (*client.Client, error) {
 	return a.connectAs(ctx, localcloud.Client.OperatorToken)
 }
 
-func (a *app) connectAs(ctx context.Context, localToken func(cloud localcloud.Client, deployment string) string) (*client.Client, error) {
+// localToken chooses the part that the user plays on the local cloud.
+type localToken func(cloud localcloud.Client, deployment string) string
+
+func (a *app) connectAs(ctx context.Context, token localToken) (*client.Client, error) {
 	p, err := a.profile()
 	if err != nil {
 		return nil, err
@@ -134,7 +137,7 @@ func (a *app) connectAs(ctx context.Context, localToken func(cloud localcloud.Cl
 		if err != nil {
 			return nil, err
 		}
-		p.Endpoint, p.Token = cloud.Endpoint, localToken(cloud, p.Name)
+		p.Endpoint, p.Token = cloud.Endpoint, token(cloud, p.Name)
 	}
 	c, err := client.New(ctx, p.access(), p.Deployment)
 	return c, withSignInAdvice(err)

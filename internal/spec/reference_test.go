@@ -1,0 +1,37 @@
+package spec
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+func TestRetryIDs(t *testing.T) {
+	long := strings.Repeat("a", 63)
+	for id, want := range map[string]string{"a": "a.r2", "a.r2": "a.r3", "a.r9": "a.r10", "a.0": "a.0.r2", "a_r2": "a_r2.r2", long: long + ".r2"} {
+		assert.Equal(t, want, RetryID(id))
+		assert.True(t, ValidReference(want), want)
+		assert.False(t, ValidID(want), "%s cannot be submitted", want)
+	}
+	for _, id := range []string{"", "a.", "a..r2", "a.r1", "a.r02", "a.r2.r2", "a.b", "../a", long + "a"} {
+		assert.False(t, ValidReference(id), id)
+	}
+}
+
+func TestParseRetry(t *testing.T) {
+	asked, err := ParseRetry([]byte(`{"id": "a.r2", "fresh": true}`))
+	require.NoError(t, err)
+	assert.Equal(t, Reference{ID: "a.r2", Fresh: true}, asked)
+	for body, problem := range map[string]string{
+		`{"id": "a", "budget": 10}`: `"budget" is not supported`,
+		`{"id": "a", "fresh": "y"}`: "neither true nor false",
+		`{"id": "a", "gpu": "T4"}`:  `unknown key "gpu"`,
+		`{"id": "a.b"}`:             "cannot be an ID",
+		`{"fresh": true}`:           "name the job",
+	} {
+		_, err := ParseRetry([]byte(body))
+		assert.ErrorContains(t, err, problem)
+	}
+}

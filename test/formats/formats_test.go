@@ -1,0 +1,135 @@
+// Package formats holds this release to the documents that earlier ones stored.
+package formats
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"mayfly.dev/mayfly/internal/job"
+	"mayfly.dev/mayfly/internal/protocol"
+	"mayfly.dev/mayfly/internal/snapshot"
+)
+
+// rewriter decodes a document and returns it twice: as its type holds it, and as a rewrite would store it.
+type rewriter func(stored []byte) (understood, rewritten []byte, err error)
+
+func as[T any](stored []byte) (understood, rewritten []byte, err error) {
+	document, err := protocol.Decode[T](stored)
+	if err != nil {
+		return nil, nil, err
+	}
+	if understood, err = protocol.Encode(document); err == nil {
+		rewritten, err = protocol.Rewrite(stored, document, document)
+	}
+	return understood, rewritten, err
+}
+
+// kinds goes by the first word of a golden file's name.
+var kinds = map[string]rewriter{
+	"assignment": as[protocol.Assignment], "claim": as[protocol.Claim], "controls": as[protocol.Controls],
+	"early": as[protocol.EarlyCancel], "heartbeat": as[protocol.Heartbeat], "manifest": as[snapshot.Manifest],
+	"marker": as[protocol.Submission], "receipt": as[protocol.Receipt], "record": as[job.Record],
+	"rejection": as[protocol.Rejection], "report": as[protocol.Report], "result": as[job.Status],
+}
+
+func eachGolden(t *testing.T, test func(t *testing.T, stored []byte, rewrite rewriter)) {
+	paths, err := filepath.Glob("testdata/v*/*.json")
+	require.NoError(t, err)
+	found := map[string]bool{}
+	for _, path := range paths {
+		kind, _, _ := strings.Cut(strings.TrimSuffix(filepath.Base(path), ".json"), "-")
+		found[kind] = true
+		require.Contains(t, kinds, kind)
+		t.Run(path, func(t *testing.T) { test(t, read(t, path), kinds[kind]) })
+	}
+	require.Equal(t, slices.Sorted(maps.Keys(kinds)), slices.Sorted(maps.Keys(found)), "every kind has a golden file")
+}
+
+func read(t *testing.T, path string) []byte {
+	data, err := os.ReadFile(path)
+	require.NoError(t, err)
+	return data
+}
+
+func decode[T any](t *testing.T, data []byte) T {
+	document, err := protocol.Decode[T](data)
+	require.NoError(t, err)
+	return document
+}
+
+// leaves flattens a document, so that one with more fields can be compared with it.
+func leaves(t *testing.T, data []byte) []string {
+	var flat []string
+	var walk func(path string, value any)
+	walk = func(path string, value any) {
+		switch value := value.(type) {
+		case map[string]any:
+			for key, child := range value {
+				walk(path+"."+key, child)
+			}
+		case []any:
+			for i, child := range value {
+				walk(fmt.Sprintf("%s[%d]", path, i), child)
+			}
+		default:
+			flat = append(flat, fmt.Sprintf("%s = %#v", path, value))
+		}
+	}
+	walk("", decode[any](t, data))
+	return flat
+}
+
+func TestGoldenFilesOpenWhole(t *testing.T) {
+	eachGolden(t, func(t *testing.T, stored []byte, rewrite rewriter) {
+		understood, _, err := rewrite(stored)
+		require.NoError(t, err)
+		assert.Subset(t, leaves(t, understood), leaves(t, stored))
+		assert.Regexp(t, `^\{"version":[1-9]`, string(stored))
+	})
+}
+
+func TestANewerVersionIsRefused(t *testing.T) {
+	eachGolden(t, func(t *testing.T, stored []byte, rewrite rewriter) {
+		document := decode[map[string]any](t, stored)
+		for key := range document {
+			document[key] = []string{"of a shape that this release cannot decode"}
+		}
+		document["version"] = protocol.Version + 1
+		newer, err := json.Marshal(document)
+		require.NoError(t, err)
+		_, _, err = rewrite(newer)
+		assert.ErrorIs(t, err, protocol.ErrTooNew)
+	})
+}
+
+func TestUnknownFieldsAreKeptAtEveryDepth(t *testing.T) {
+	eachGolden(t, func(t *testing.T, stored []byte, rewrite rewriter) {
+		later := bytes.ReplaceAll(stored, []byte(`{"`), []byte(`{"later":"kept","`))
+		_, rewritten, err := rewrite(later)
+		require.NoError(t, err)
+		assert.Subset(t, leaves(t, rewritten), leaves(t, later))
+	})
+}
+
+func TestAnOldRecordStillGivesItsResult(t *testing.T) {
+	record := decode[job.Record](t, read(t, "testdata/v1/record-finished.json"))
+	result, err := protocol.Encode(record.Status("loopback-mayfly-local-data", time.Time{}))
+	require.NoError(t, err)
+	assert.Subset(t, leaves(t, result), leaves(t, read(t, "testdata/v1/result.json")))
+}
+
+func TestAnOldMarkerStillNamesTheSameJob(t *testing.T) {
+	old := decode[job.Record](t, read(t, "testdata/v1/record-running.json"))
+	assert.Equal(t, old.Digest, job.NewRecord(decode[protocol.Submission](t, read(t, "testdata/v1/marker.json"))).Digest)
+}
