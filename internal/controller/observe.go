@@ -13,7 +13,7 @@ import (
 
 // observe looks at every launch that is not gone. A read that fails is logged and left unknown.
 func (v *visit) observe(ctx context.Context) job.Observation {
-	seen := job.Observation{Indexed: v.indexed, Gate: v.earlyGate, Launches: map[int]job.Sighting{}}
+	seen := job.Observation{BeganAt: v.Clock.Now(), Indexed: v.indexed, Gate: v.earlyGate, Launches: map[int]job.Sighting{}}
 	v.instances = map[int]gce.Instance{}
 	var mu sync.Mutex
 	var reads sync.WaitGroup

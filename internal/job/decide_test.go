@@ -157,6 +157,12 @@ func TestASilentVMIsDeletedBeforeItIsReplaced(t *testing.T) {
 	assert.Equal(t, []Outcome{OutcomeLost}, s.outcomes())
 }
 
+func TestAHandlerThatStoodStillDoesNotTakeThatForSilence(t *testing.T) {
+	s := newStory(t, spec.Job{}).report(1, running)
+	decision := Decide(s.Record, Observation{BeganAt: s.now, Launches: s.world}, s.now.Add(time.Hour), s.policy)
+	assert.Empty(t, decision.Actions)
+}
+
 func TestAnAgentThatWinsItsClaimLateGoesOn(t *testing.T) {
 	s := newStory(t, spec.Job{})
 	s.see(1, Sighting{VM: VM{State: VMRunning, Sequence: 9}, Agent: &Agent{}}).after(16*time.Minute).expect(Provisioning, Action{ActVoid, 1})

@@ -147,7 +147,7 @@ func (d *decider) followAgent(l *Launch, s Sighting, down bool) {
 		d.endUnreported(l, a)
 	case s.VM.State != VMRunning:
 		// Unknown is not dead, and one that is stopping may still be saving.
-	case d.since(cmp.Or(s.Agent.HeardAt, l.ClaimedAt)) > d.policy.SilenceTimeout:
+	case cmp.Or(d.seen.BeganAt, d.now).Sub(cmp.Or(s.Agent.HeardAt, l.ClaimedAt)) > d.policy.SilenceTimeout:
 		// The attempt stays live until Compute confirms the VM gone: the command may still be running.
 		if l.Retired == "" {
 			d.alert(AlertSilentAgent)

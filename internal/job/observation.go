@@ -9,6 +9,8 @@ import (
 // Observation is what one look at the world found. Every zero value means "unknown", so a read
 // that failed can never pass for a VM that is gone.
 type Observation struct {
+	// BeganAt is when the first read was sent. A handler can stand still for minutes after any of them.
+	BeganAt time.Time
 	// Cancel is set when the look was caused by a request to cancel.
 	Cancel bool
 	// Indexed is set once this handler has written the job's index entry.
