@@ -131,4 +131,5 @@ func TestALateHintLooksLessOften(t *testing.T) {
 	assert.Equal(t, 13, looks(0))
 	assert.Equal(t, 13, looks(-time.Hour), "the clocks differ")
 	assert.Equal(t, 6, looks(30*time.Second))
+	assert.Equal(t, 1, looks(2*time.Minute))
 }

@@ -13,6 +13,13 @@ import (
 	"mayfly.dev/mayfly/internal/store"
 )
 
+// A hint waits for a changing VM only while it is young, and is given up to the sweep when it is old. Trouble that
+// lasts, such as deletes that fail, sends hint after hint, and all of them would else poll Compute side by side for hours.
+const (
+	youngHint = time.Minute
+	oldHint   = 5 * time.Minute
+)
+
 // ErrStillChanging asks for a hint to be delivered again, as no other event may follow it.
 var ErrStillChanging = errors.New("a VM is still changing")
 
@@ -46,8 +53,12 @@ func (v *visit) watch(ctx context.Context, hint events.Hint, waited time.Duratio
 	if hint.System {
 		v.suspect = hint.VM.Launch
 	}
-	settled, err := v.repeat(ctx, waited, v.Patience, func(left progress) bool { return left == progress{} })
-	if err == nil && !settled {
+	patience := v.Patience
+	if waited > youngHint {
+		patience = 0
+	}
+	settled, err := v.repeat(ctx, waited, patience, func(left progress) bool { return left == progress{} })
+	if err == nil && !settled && waited < oldHint {
 		return ErrStillChanging
 	}
 	return err

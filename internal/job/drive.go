@@ -39,9 +39,11 @@ func (d *decider) tearDown(l *Launch, s Sighting) {
 	}
 	switch s.VM.State {
 	case VMRunning, VMStopped, VMUnknown:
-		if !s.History.Deleting && d.since(s.History.DeleteFailedAt) >= d.policy.DeleteRetry {
+		if !s.History.Deleting && min(d.since(s.History.DeleteFailedAt), d.since(l.DeleteRetriedAt)) >= d.policy.DeleteRetry {
 			d.act(ActDeleteVM, l.Number)
-			if s.History.DeleteError != "" {
+			if l.DeleteError != "" {
+				// Saved, so that of many handlers one repeats it, even while the operations cannot be read.
+				l.DeleteRetriedAt = d.now
 				d.alert(AlertDeleteFailed)
 			}
 		}

@@ -131,8 +131,9 @@ type Launch struct {
 	Preempted     bool       `json:"preempted,omitzero"`
 	StopOrderedAt time.Time  `json:"stop_ordered_at,omitzero"`
 	// Retired is why the VM is to be deleted; empty while it is wanted.
-	Retired     string `json:"retired,omitzero"`
-	DeleteError string `json:"delete_error,omitzero"`
+	Retired         string    `json:"retired,omitzero"`
+	DeleteError     string    `json:"delete_error,omitzero"`
+	DeleteRetriedAt time.Time `json:"delete_retried_at,omitzero"`
 	// Gone means that Compute has confirmed the VM and its disk absent.
 	Gone bool `json:"gone,omitzero"`
 }
