@@ -1,12 +1,11 @@
 package controller
 
 import (
-	"bytes"
 	"context"
+	"reflect"
 
 	"mayfly.dev/mayfly/internal/gce"
 	"mayfly.dev/mayfly/internal/job"
-	"mayfly.dev/mayfly/internal/protocol"
 )
 
 // listedCompute answers for running VMs from a sweep's inventory, and takes any other for unknown.
@@ -44,8 +43,5 @@ func (v *visit) needsNothing(ctx context.Context, listed listedCompute) bool {
 	glance, controller := *v, *v.Controller
 	glance.Controller, controller.Compute = &controller, listed
 	decision := job.Decide(v.record, glance.observe(ctx), v.Clock.Now(), v.Policy)
-	before, beforeErr := protocol.Encode(v.record)
-	after, afterErr := protocol.Encode(decision.Record)
-	return beforeErr == nil && afterErr == nil && bytes.Equal(before, after) &&
-		len(decision.Actions) == 0 && len(decision.Alerts) == 0 && !decision.Unsettled
+	return reflect.DeepEqual(v.record, decision.Record) && len(decision.Actions) == 0 && len(decision.Alerts) == 0 && !decision.Unsettled
 }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"reflect"
 	"time"
 
 	"mayfly.dev/mayfly/internal/gce"
@@ -125,6 +126,10 @@ func (v *visit) repeat(ctx context.Context, waited, patience time.Duration, done
 
 // save writes the record if it has changed.
 func (v *visit) save(ctx context.Context, record job.Record) error {
+	if v.generation != store.IfAbsent && reflect.DeepEqual(v.record, record) {
+		return nil
+	}
+	// Values can differ and still be stored alike, such as an empty list and none.
 	before, beforeErr := protocol.Encode(v.record)
 	after, afterErr := protocol.Encode(record)
 	if err := errors.Join(beforeErr, afterErr); err != nil {

@@ -10,13 +10,19 @@ import (
 // ErrTooNew is a document with a higher Version than this release's.
 var ErrTooNew = errors.New("a newer release wrote it")
 
+// currentHeader starts what this release writes. It spares parsing such a document twice.
+var currentHeader = fmt.Appendf(nil, `{"version":%d,`, Version)
+
 // Decode reads a versioned document. It passes over fields that it does not know.
 func Decode[T any](data []byte) (T, error) {
 	var document T
 	var header struct {
 		Version int `json:"version"`
 	}
-	err := json.Unmarshal(data, &header)
+	var err error
+	if !bytes.HasPrefix(data, currentHeader) {
+		err = json.Unmarshal(data, &header)
+	}
 	if err == nil && header.Version > Version {
 		err = fmt.Errorf("%w: it has version %d and this one reads up to %d", ErrTooNew, header.Version, Version)
 	}

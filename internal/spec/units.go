@@ -93,6 +93,10 @@ func (d Duration) MarshalText() ([]byte, error) { return []byte(d.String()), nil
 
 // UnmarshalText reads Go's durations, and days.
 func (d *Duration) UnmarshalText(text []byte) error {
+	if parsed, err := time.ParseDuration(string(text)); err == nil {
+		*d = Duration(parsed)
+		return nil
+	}
 	rest := strings.ToLower(strings.Join(strings.Fields(string(text)), ""))
 	var days float64
 	if parts := daysPattern.FindStringSubmatch(rest); parts != nil {
