@@ -1,6 +1,6 @@
 TOOLS := $(CURDIR)/.tools
 
-.PHONY: build demo test check lint test-tools test-gcp bench tools clean
+.PHONY: build demo test check lint test-tools test-gcp soak mutants bench tools clean
 
 build:
 	go build -o bin/ ./cmd/...
@@ -11,8 +11,9 @@ demo: build
 # The end-to-end tests run a binary that they build, so Go's test cache cannot tell when they are stale.
 test:
 	go test -race -count=1 -parallel 4 ./...
+	go test ./test/sim
 
-check: lint test-tools
+check: lint test-tools mutants
 
 lint test-tools: export PATH := $(TOOLS)/bin:$(PATH)
 lint test-tools: export TF_CLI_CONFIG_FILE := $(TOOLS)/terraformrc
@@ -38,6 +39,16 @@ test-tools: tools
 NAME := main
 test-gcp:
 	PROJECT='$(PROJECT)' NAME='$(NAME)' go test -tags gcp -count=1 -timeout 2h -v ./test/gcp
+
+# Simulates jobs under faults, in worlds of twenty whose seeds count up from SEED.
+JOBS := 100000
+SEED := 1
+soak:
+	go test -count=1 -timeout 0 -v -run TestThePromisesHold ./test/sim -soak -jobs $(JOBS) -seed $(SEED)
+
+# Breaks each rule of the design in turn, and expects the simulation to notice.
+mutants:
+	go test -tags tools -count=1 -timeout 40m -v ./test/sim/mutants
 
 # Each benchmark runs once, and repeats within itself what is short. BENCH picks some by name.
 BENCH := .

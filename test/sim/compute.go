@@ -1,0 +1,228 @@
+package sim
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strconv"
+	"time"
+
+	"mayfly.dev/mayfly/internal/gce"
+	"mayfly.dev/mayfly/internal/job"
+	"mayfly.dev/mayfly/internal/protocol"
+	"mayfly.dev/mayfly/test/sim/promise"
+)
+
+// operationLife is the least that Compute keeps an operation, and with it a request ID.
+const operationLife = time.Hour
+
+type compute struct {
+	// vms holds those of which the instance or the disk exists.
+	vms       []*vm
+	inserts   map[gce.Ref]*job.Insert
+	histories map[gce.Ref]*job.History
+	// refusedOutright marks the requests that one handler saw refused, and another may yet repeat with success.
+	refusedOutright map[gce.Ref]bool
+	instances       int
+}
+
+func newCompute() compute {
+	return compute{inserts: map[gce.Ref]*job.Insert{}, histories: map[gce.Ref]*job.History{}, refusedOutright: map[gce.Ref]bool{}}
+}
+
+// find returns the VM that holds a name, if only by its disk.
+func (c *compute) find(ref gce.Ref) *vm {
+	if i := slices.IndexFunc(c.vms, func(vm *vm) bool { return vm.Ref == ref }); i >= 0 {
+		return c.vms[i]
+	}
+	return nil
+}
+
+// computeClient is controller.Compute for one handler.
+type computeClient struct{ *actor }
+
+func (c computeClient) read(ctx context.Context, verb, name string, read func(*dice)) error {
+	return c.call(ctx, request{verb: verb, name: name, outage: computeOutage, read: func(d *dice) error {
+		read(d)
+		return nil
+	}})
+}
+
+func (c computeClient) Insert(ctx context.Context, r gce.Request) (answer job.Insert, err error) {
+	ref := gce.Ref{Zone: r.Offer.Zone, Name: r.Assignment.VMName(deployment.Name).String()}
+	err = c.call(ctx, request{verb: "insert", name: ref.Name, outage: computeOutage, change: func(d *dice, abandoned bool) error {
+		if result := c.insert(d, ref, r, abandoned || c.zombie); !abandoned {
+			answer = result
+		}
+		return nil
+	}})
+	return answer, err
+}
+
+// operation returns the insert that Compute remembers under a name.
+func (w *world) operation(d *dice, ref gce.Ref) *job.Insert {
+	insert := w.compute.inserts[ref]
+	if insert != nil && insert.Done && time.Since(insert.DoneAt) > operationLife && w.strikes(historyExpired, d, ref.Name) {
+		delete(w.compute.inserts, ref)
+		return nil
+	}
+	return insert
+}
+
+func (c computeClient) insert(d *dice, ref gce.Ref, r gce.Request, stray bool) job.Insert {
+	if earlier := c.operation(d, ref); earlier != nil {
+		return *earlier
+	}
+	if c.compute.find(ref) != nil {
+		return job.Insert{} // 409
+	}
+	c.tell(ref.Name, "%s asks for %s in %s", c.name, ref.Name, ref.Zone)
+	if c.strikes(quotaBusy, d, ref.Name) {
+		// Refused outright, so there is no operation, and the same request may pass next time.
+		c.compute.refusedOutright[ref] = true
+		return job.Insert{Done: true, Refusal: job.Refusal{Kind: job.RefusedQuota, Message: "the quota is in use"}}
+	}
+	insert := &job.Insert{Operation: ref.Name}
+	c.compute.inserts[ref] = insert
+	vm := c.newVM(ref, &promise.VM{Job: r.Assignment.JobID, Launch: r.Assignment.Launch, RunLimit: r.RunLimit, Stray: stray || c.compute.refusedOutright[ref]})
+	vm.spot, vm.notice = r.Offer.Capacity == "spot", time.Duration(r.Assignment.Notice)
+	vm.assign(r.Assignment)
+
+	takes := d.between(3*time.Second, pick(d, 10*time.Second, 10*time.Second, 100*time.Second))
+	if c.strikes(insertLate, d, ref.Name) {
+		takes = d.between(10*time.Minute, 40*time.Minute)
+	}
+	refused := vm.spot && (c.suffers(longStockout, ref.Name) || c.strikes(stockout, d, ref.Name) || c.strikes(insertPreempt, d, ref.Name))
+	c.after(takes, func() {
+		insert.Done, insert.DoneAt = true, time.Now()
+		if refused {
+			insert.Refusal = job.Refusal{Kind: job.RefusedStockout, Message: "the zone is sold out"}
+			vm.vanish()
+			vm.dropDisk()
+		} else {
+			vm.start()
+		}
+		vm.audit("activity")
+	})
+	return *insert
+}
+
+func (c computeClient) InsertOperation(ctx context.Context, zone, name string) (answer job.Insert, err error) {
+	err = c.read(ctx, "get operation", name, func(d *dice) {
+		answer.Forgotten = true
+		if insert := c.operation(d, gce.Ref{Zone: zone, Name: name}); insert != nil {
+			answer = *insert
+		}
+	})
+	return answer, err
+}
+
+func (c computeClient) VM(ctx context.Context, ref gce.Ref) (answer gce.Instance, err error) {
+	err = c.read(ctx, "get VM", ref.Name, func(*dice) {
+		answer.State = job.VMAbsent
+		if vm := c.compute.find(ref); vm != nil && vm.State != job.VMAbsent {
+			answer = gce.Instance{VM: vm.VM, Fingerprint: strconv.Itoa(vm.edits)}
+		}
+	})
+	return answer, err
+}
+
+func (c computeClient) History(ctx context.Context, ref gce.Ref) (answer job.History, err error) {
+	err = c.read(ctx, "list operations", ref.Name, func(d *dice) {
+		history := c.compute.histories[ref]
+		if history == nil {
+			return
+		}
+		if !history.PreemptedAt.IsZero() && time.Since(history.PreemptedAt) > operationLife && c.strikes(historyExpired, d, ref.Name) {
+			*history = job.History{Deleting: history.Deleting}
+		}
+		answer = *history
+	})
+	return answer, err
+}
+
+func (c computeClient) Disk(ctx context.Context, ref gce.Ref) (answer job.Presence, err error) {
+	err = c.read(ctx, "get disk", ref.Name, func(*dice) {
+		if answer = job.Absent; c.compute.find(ref) != nil {
+			answer = job.Present
+		}
+	})
+	return answer, err
+}
+
+// edit changes a VM. As in Compute's adapter, one that is gone is no error.
+func (c computeClient) edit(ctx context.Context, verb string, ref gce.Ref, change func(*dice, *vm) error) error {
+	return c.call(ctx, request{verb: verb, name: ref.Name, outage: computeOutage, change: func(d *dice, _ bool) error {
+		if vm := c.compute.find(ref); vm != nil {
+			c.tell(ref.Name, "%s asks to %s %s", c.name, verb, ref.Name)
+			return change(d, vm)
+		}
+		return nil
+	}})
+}
+
+func (c computeClient) Assign(ctx context.Context, ref gce.Ref, seen gce.Instance, assignment protocol.Assignment) error {
+	return c.edit(ctx, "give an order to", ref, func(_ *dice, vm *vm) error {
+		if seen.Fingerprint != strconv.Itoa(vm.edits) {
+			return errors.New("412 the metadata has changed")
+		}
+		vm.assign(assignment)
+		return nil
+	})
+}
+
+func (c computeClient) DeleteVM(ctx context.Context, ref gce.Ref) error {
+	return c.edit(ctx, "delete", ref, func(d *dice, vm *vm) error {
+		if vm.State == job.VMAbsent {
+			return nil
+		}
+		c.auditor.DeleteAsked(vm.truth)
+		switch {
+		case vm.State == job.VMStarting || vm.State == job.VMStopping:
+			return errors.New("400 the resource is not ready")
+		case c.suffers(deleteOutage, ref.Name) || c.strikes(deleteFailed, d, ref.Name):
+			vm.failToDelete(d)
+		default:
+			vm.history.Deleting = true
+			vm.shutDown(d.between(time.Second, 30*time.Second), func() {
+				vm.remove(func() {
+					vm.history.Deleting, vm.history.DeletedAt = false, time.Now()
+					vm.audit("activity")
+				})
+			})
+		}
+		return nil
+	})
+}
+
+func (c computeClient) DeleteDisk(ctx context.Context, ref gce.Ref) error {
+	return c.edit(ctx, "delete the disk of", ref, func(d *dice, vm *vm) error {
+		if c.auditor.DeleteAsked(vm.truth); vm.State != job.VMAbsent {
+			return errors.New("400 the disk is in use")
+		}
+		if !c.suffers(deleteOutage, ref.Name) {
+			c.after(d.between(time.Second, 10*time.Second), vm.dropDisk)
+		}
+		return nil
+	})
+}
+
+func (c computeClient) Inventory(ctx context.Context) (answer gce.Inventory, err error) {
+	err = c.read(ctx, "list VMs", "", func(d *dice) {
+		empty := c.strikes(pageEmpty, d, "the inventory")
+		partial := !empty && c.strikes(listPartial, d, "the inventory")
+		for _, vm := range c.compute.vms {
+			if empty || (partial && d.chance(0.5)) {
+				answer.Unreachable = append(answer.Unreachable, vm.Zone)
+				continue
+			}
+			resource := gce.Resource{Kind: gce.KindDisk, Name: vm.Name, Zone: vm.Zone, JobID: vm.truth.Job, Attached: vm.State != job.VMAbsent}
+			answer.Resources = append(answer.Resources, resource)
+			if resource.Attached {
+				resource.Kind, resource.Attached, resource.VM = gce.KindVM, false, vm.VM
+				answer.Resources = append(answer.Resources, resource)
+			}
+		}
+	})
+	return answer, err
+}

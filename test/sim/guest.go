@@ -1,0 +1,207 @@
+package sim
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"strconv"
+	"strings"
+	"time"
+
+	"mayfly.dev/mayfly/internal/agent"
+	"mayfly.dev/mayfly/internal/job"
+	"mayfly.dev/mayfly/internal/protocol"
+	"mayfly.dev/mayfly/internal/transfer"
+)
+
+// phase is what a VM is busy with.
+type phase string
+
+const (
+	booting    phase = "booting"
+	waiting    phase = "waiting for its order"
+	fetching   phase = "fetching and restoring"
+	settingUp  phase = "running setup"
+	running    phase = "running the command"
+	saving     phase = "saving a checkpoint"
+	publishing phase = "publishing"
+	finished   phase = "finished"
+)
+
+var phases = []phase{booting, waiting, fetching, settingUp, running, saving, publishing, finished}
+
+// enter begins a phase, and draws the mishap that may befall the VM within a period.
+func (v *vm) enter(p phase, period time.Duration) {
+	v.phase = p
+	w, d := v.world, v.roll(string(p))
+	for _, f := range []*fault{preemptedWithNotice[p], preemptedAbruptly[p], hostFailed, rebooted, poweredOff, agentHung} {
+		if w.draws(f, d) {
+			w.maybeAfter(d.between(0, period), func() { v.befall(d, f, p) })
+			return
+		}
+	}
+}
+
+func (v *vm) befall(d *dice, f *fault, drawnIn phase) {
+	w := v.world
+	preemption := f == preemptedWithNotice[drawnIn] || f == preemptedAbruptly[drawnIn]
+	if w.calm || v.State != job.VMRunning || v.preempted || (preemption && !v.spot) || (f == agentHung && v.guest == nil) {
+		return
+	}
+	switch f {
+	case preemptedWithNotice[drawnIn]:
+		w.note(preemptedWithNotice[v.phase], v.Name)
+		v.preempt(d, v.notice)
+	case preemptedAbruptly[drawnIn]:
+		w.note(preemptedAbruptly[v.phase], v.Name)
+		v.preempt(d, 0)
+	case hostFailed:
+		w.note(f, v.Name)
+		v.end("the VM's host failed", 0)
+	case rebooted:
+		w.note(f, v.Name)
+		v.cutPower()
+		v.boot()
+	case poweredOff:
+		w.note(f, v.Name)
+		v.powerOff(pick(d, 0, 10*time.Second))
+	case agentHung:
+		w.note(f, v.Name)
+		v.guest.frozenUntil = time.Now().Add(d.between(time.Minute, pick(d, 8*time.Minute, 20*time.Minute, 1000*time.Hour)))
+	}
+}
+
+func (v *vm) boot() {
+	w, d := v.world, v.roll("boot")
+	takes := d.between(20*time.Second, 2*time.Minute)
+	if w.strikes(bootSlow, d, v.Name) {
+		takes = d.between(7*time.Minute, 20*time.Minute)
+	}
+	v.boots++
+	boot := v.boots
+	v.enter(booting, takes)
+	w.maybeAfter(takes, func() {
+		if v.State == job.VMRunning && v.boots == boot {
+			v.startAgent()
+		}
+	})
+}
+
+// guest is one boot of a VM: the agent's Metadata and Machine.
+type guest struct {
+	*actor
+	tellShutdown context.CancelFunc
+	// workspace is the latest attempt's.
+	workspace *workspace
+}
+
+func (v *vm) startAgent() {
+	g := &guest{actor: v.world.newActor(fmt.Sprintf("agent %d.%d", v.id, v.boots), v.Name, v)}
+	shutdown, tellShutdown := context.WithCancel(g.life)
+	v.guest, g.tellShutdown = g, tellShutdown
+	v.truth.Booted()
+	v.tell("starts " + g.name)
+	go func() {
+		err := agent.Agent{Log: silent, Metadata: g, Machine: g, Now: g.Now, Shutdown: shutdown}.Run(g.life)
+		_ = g.act("exit", func(*dice) { // If it is dead, so is its VM.
+			g.tell(v.Name, "%s exits (%v)", g.name, err)
+			v.cutPower()
+			v.powerOff(0)
+		})
+	}()
+}
+
+// softOff signals every process at once, so the job may hear it before the agent does.
+func (g *guest) softOff() {
+	if g.workspace != nil {
+		g.workspace.signal()
+	}
+	go g.act("soft-off", func(*dice) { g.tellShutdown() }) //nolint:errcheck // A dead agent needs no signal.
+}
+
+func (g *guest) die() {
+	if g.kill(); g.workspace != nil {
+		g.workspace.stop()
+	}
+}
+
+// wrote follows the objects that a VM's agent writes.
+func (v *vm) wrote(d *dice, name string, data []byte) {
+	w := v.world
+	switch {
+	case data == nil:
+	case strings.HasPrefix(name, "claims/"):
+		v.enter(waiting, pick(d, 50*time.Millisecond, 30*time.Second))
+	case strings.HasPrefix(name, protocol.SignalPrefix):
+		if bytes.Contains(data, []byte(`"ending"`)) {
+			v.enter(finished, pick(d, time.Second, time.Minute))
+		}
+		w.publish(w.newMessage("report hint", name, nil, map[string]string{"objectId": name, "bucketId": w.data.name, "eventType": "OBJECT_FINALIZE"}))
+	case strings.HasPrefix(name, "checkpoints/") && w.strikes(checkpointRotted, d, name):
+		w.auditor.Rotted(v.truth.Job)
+		w.data.objects[name].data = bytes.ToUpper(data[1:])
+	}
+}
+
+func (g *guest) value(path string) string {
+	switch path {
+	case "instance/id":
+		return strconv.Itoa(g.vm.id)
+	case "instance/image":
+		return "projects/sim/global/images/worker"
+	case "instance/preempted":
+		return strings.ToUpper(strconv.FormatBool(g.vm.preempted))
+	case "instance/attributes/" + protocol.AssignmentKey:
+		return g.vm.assignment
+	default:
+		return "10.0.0.2"
+	}
+}
+
+func (g *guest) Get(ctx context.Context, path string) (value string, err error) {
+	err = g.call(ctx, request{verb: path, name: g.vm.Name, read: func(*dice) error {
+		value = g.value(path)
+		return nil
+	}})
+	return value, err
+}
+
+func (g *guest) Subscribe(ctx context.Context, path string, changed func(string)) error {
+	for last := ""; ; {
+		var value string
+		var edited chan struct{}
+		if err := g.call(ctx, request{verb: "watch " + path, name: g.vm.Name, read: func(*dice) error {
+			value, edited = g.value(path), g.vm.edited
+			return nil
+		}}); err != nil {
+			return err
+		}
+		if value != last {
+			changed(value)
+			last = value
+		}
+		select {
+		case <-edited:
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+}
+
+func (g *guest) Identity() (bootID, nonce string) { return g.name, g.name }
+
+func (g *guest) Connect(context.Context) (agent.Buckets, error) {
+	return func(string) transfer.Bucket { return storage{g.actor, g.data} }, nil
+}
+
+func (g *guest) Workspace(brief agent.Brief) (agent.Workspace, error) {
+	var w *workspace
+	err := g.act("workspace", func(*dice) {
+		w = &workspace{guest: g, brief: brief, task: g.byName[brief.JobID]}
+		w.folder = newFolder(w)
+		g.workspace = w
+		g.vm.truth.Working(brief.Attempt)
+		g.vm.enter(fetching, 30*time.Second)
+	})
+	return w, err
+}

@@ -1,0 +1,115 @@
+//go:build tools
+
+// Package mutants shows that the simulation's checks can fail. Each case breaks one rule in a copy of
+// one source file, builds the simulation with that copy through go's -overlay, and expects a broken promise.
+package mutants
+
+import (
+	"encoding/json"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+)
+
+// jobs is how many the simulation may take to notice. It stops at the first broken promise.
+const jobs = "20000"
+
+type mutant struct {
+	file string
+	// edits holds pairs of old and new text.
+	edits []string
+	// promises matches those that breaking the rule may break.
+	promises string
+}
+
+var mutants = map[string]mutant{
+	"a launch number is used again": {"internal/job/search.go", []string{
+		"d.LastLaunch++", "d.LastLaunch = 1\nfor d.Launch(d.LastLaunch) != nil {\nd.LastLaunch++\n}",
+	}, "no lost job|no leak"},
+
+	"an agent runs without winning the claim": {"internal/agent/agent.go", []string{
+		"return holder == mine, err", "return holder.Void == mine.Void, err",
+	}, "no double run"},
+
+	"a launch is given up without a void claim": {"internal/job/follow.go", []string{
+		"d.act(ActVoid, l.Number)", "d.followVoid(l)",
+	}, "no double run|unknown is not dead"},
+
+	"reports are read before Compute": {"internal/controller/observe.go", []string{
+		"instance, err := v.Compute.VM(ctx, ref)", "agent, agentErr := v.readAgent(ctx, l, false)\ninstance, err := v.Compute.VM(ctx, ref)",
+		"s.Agent, err = v.readAgent(ctx, l, ending)", "s.Agent, err = agent, agentErr",
+	}, "no double run"},
+
+	"the marker is written after the record": {"internal/controller/command.go", []string{
+		"first, err := c.mark(ctx, submission)", "first, err := submission, error(nil)",
+		"return v, v.obey(ctx)", "if err = v.obey(ctx); err == nil {\n_, err = c.mark(ctx, submission)\n}\nreturn v, err",
+	}, "no lost job|no leak"},
+
+	"the marker is removed before the result is stored": {"internal/controller/act.go", []string{
+		"name := protocol.ResultName(v.record.ID)", "name := protocol.ResultName(v.record.ID)\n_ = v.Control.Delete(ctx, protocol.MarkerName(v.record.Key()))",
+	}, "no lost job"},
+
+	"an unreadable record disowns its VMs": {"internal/controller/orphan.go", []string{
+		"return Unknown, err", "return Orphan, nil",
+	}, "unknown is not dead"},
+
+	"a notice deletes the VM": {"internal/job/follow.go", []string{
+		"l.Preempted = l.Preempted || agent.Report.Noticed", "if agent.Report.Noticed {\nl.Preempted = true\nl.retire(\"the VM was preempted\")\n}",
+	}, "unknown is not dead"},
+
+	"attempts share a prefix for checkpoints": {"internal/protocol/names.go", []string{
+		`"checkpoints/%s/%d/%06d/", id, attempt,`, `"checkpoints/%s/%d/%06d/", id, 1,`,
+	}, "no torn checkpoint"},
+
+	"attempts share a prefix for artifacts": {"internal/protocol/names.go", []string{
+		`"artifacts/%s/%d/", id, attempt`, `"artifacts/%s/%d/", id, 1`,
+	}, "no false success"},
+
+	"the digest is not compared": {"internal/controller/command.go", []string{
+		"v.record.Digest != parsed.Digest()", "v.record.ID != parsed.ID",
+	}, "no lost job"},
+
+	"a restore ignores checksums": {"internal/transfer/transfer.go", []string{
+		"if !object.Gzipped && (", "if object.Gzipped && (",
+	}, "no torn checkpoint"},
+}
+
+var verdict = regexp.MustCompile(`(?s)(seed \d+).*broken promise: ([^:]+): ([^\n]+)`)
+
+func TestBreakingARuleBreaksAPromise(t *testing.T) {
+	root, err := filepath.Abs("../../..")
+	require.NoError(t, err)
+	for name, m := range mutants {
+		t.Run(name, func(t *testing.T) {
+			simulation := exec.Command("go", "test", "-overlay", m.overlay(t, root), "-vet=off", "-count=1", "./test/sim", "-run", "Hold", "-jobs", jobs)
+			simulation.Dir = root
+			output, err := simulation.CombinedOutput()
+			require.Error(t, err, "the simulation did not notice")
+			found := verdict.FindStringSubmatch(string(output))
+			require.NotNil(t, found, "it failed in some other way:\n%s", output)
+			t.Logf("%s breaks %q: %s", found[1], found[2], found[3])
+			require.Regexp(t, m.promises, found[2])
+		})
+	}
+}
+
+// overlay writes the broken file, and the description that go's -overlay takes.
+func (m mutant) overlay(t *testing.T, root string) string {
+	original, dir := filepath.Join(root, m.file), t.TempDir()
+	source, err := os.ReadFile(original)
+	require.NoError(t, err)
+	for i := 0; i < len(m.edits); i += 2 {
+		require.Equal(t, 1, strings.Count(string(source), m.edits[i]), "%s no longer holds %q once; bring this case up to date", m.file, m.edits[i])
+	}
+	broken, description := filepath.Join(dir, "broken.go"), filepath.Join(dir, "overlay.json")
+	require.NoError(t, os.WriteFile(broken, []byte(strings.NewReplacer(m.edits...).Replace(string(source))), 0o644))
+	text, err := json.Marshal(struct{ Replace map[string]string }{map[string]string{original: broken}})
+	require.NoError(t, err)
+	require.NoError(t, os.WriteFile(description, text, 0o644))
+	return description
+}

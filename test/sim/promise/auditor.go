@@ -1,0 +1,158 @@
+// Package promise judges a run of Mayfly from outside. It is told what really happened, reads what
+// Mayfly stores with types of its own, and imports nothing of Mayfly's, so that a mistake there
+// cannot excuse itself here.
+package promise
+
+import (
+	"fmt"
+	"time"
+)
+
+// Promise is one of the six, or the rule that others' VMs are left alone.
+type Promise string
+
+// The promises.
+const (
+	NoLeak           Promise = "no leak"
+	NoLostJob        Promise = "no lost job"
+	NoDoubleRun      Promise = "no double run"
+	NoTornCheckpoint Promise = "no torn checkpoint"
+	NoFalseSuccess   Promise = "no false success"
+	UnknownIsNotDead Promise = "unknown is not dead"
+)
+
+// The bounds that the manual states, and how far two clocks may differ.
+const (
+	bootTimeout    = 15 * time.Minute
+	silenceTimeout = 10 * time.Minute
+	cancelTimeout  = 3*time.Minute + 30*time.Second
+	capacityWait   = 12 * time.Hour
+	maxLost        = 3
+	maxPreemptions = 100
+	clockSlack     = 2 * time.Minute
+)
+
+// Breach is a broken promise.
+type Breach struct {
+	Promise Promise
+	Job     string
+	At      time.Time
+	What    string
+}
+
+func (b *Breach) Error() string { return fmt.Sprintf("broken promise: %s: %s", b.Promise, b.What) }
+
+// Auditor checks each event as it is told of it. It is for one goroutine at a time.
+type Auditor struct {
+	// Breach is the first one found.
+	Breach *Breach
+
+	jobs map[string]*job
+	// order holds the jobs as they became known, so that checks do not follow a map's order.
+	order    []*job
+	vms      []*VM
+	commands []*Command
+	data     map[string][]byte
+	markers  map[string]bool
+	rejected map[string]bool
+	calmAt   time.Time
+}
+
+// New returns an auditor of an empty cloud.
+func New() *Auditor {
+	return &Auditor{jobs: map[string]*job{}, data: map[string][]byte{}, markers: map[string]bool{}, rejected: map[string]bool{}}
+}
+
+// job is all that is known of one ID.
+type job struct {
+	id string
+	Terms
+	// parent is the job whose checkpoints a retry takes over.
+	parent *job
+
+	record   record
+	finalAt  time.Time
+	result   []byte
+	notified bool
+	launches map[int]*launch
+
+	runs []*Run
+	// reported holds the ending of each attempt whose final report became durable while its VM lived.
+	reported map[int]string
+	// promisedStep is the newest checkpoint that the job was told is safe.
+	promisedStep int
+	rotted       bool
+}
+
+// Terms are what a job asks for.
+type Terms struct {
+	Retries int
+	Timeout time.Duration
+	// Unfit means that it cannot run on any VM.
+	Unfit bool
+}
+
+// launch is one request for a VM.
+type launch struct {
+	savedAt time.Time
+	// holder is the VM whose agent has the claim.
+	holder *VM
+}
+
+func (a *Auditor) job(id string) *job {
+	j := a.jobs[id]
+	if j == nil {
+		j = &job{id: id, launches: map[int]*launch{}, reported: map[int]string{}}
+		a.jobs[id], a.order = j, append(a.order, j)
+	}
+	return j
+}
+
+func (j *job) launch(number int) *launch {
+	if j.launches[number] == nil {
+		j.launches[number] = &launch{savedAt: time.Now()}
+	}
+	return j.launches[number]
+}
+
+func (a *Auditor) breach(promise Promise, id, format string, args ...any) {
+	if a.Breach == nil {
+		a.Breach = &Breach{Promise: promise, Job: id, At: time.Now(), What: fmt.Sprintf(format, args...)}
+	}
+}
+
+// Calm says that no more faults will begin.
+func (a *Auditor) Calm() { a.calmAt = time.Now() }
+
+// Settled reports whether nothing is left to wait for.
+func (a *Auditor) Settled() bool { return a.unfinished() == nil }
+
+// Finish makes the checks that hold once the faults have stopped and time has passed.
+func (a *Auditor) Finish() {
+	if left := a.unfinished(); left != nil {
+		a.breach(left.Promise, left.Job, "%s", left.What)
+	}
+	for _, c := range a.commands {
+		a.checkAnswer(c)
+	}
+}
+
+func (a *Auditor) unfinished() *Breach {
+	for _, j := range a.order {
+		switch {
+		case j.record.ID != "" && j.result == nil:
+			return &Breach{Promise: NoLostJob, Job: j.id, What: j.id + " has no result, and is " + j.record.State}
+		case j.result != nil && !j.notified:
+			return &Breach{Promise: NoLostJob, Job: j.id, What: "the result of " + j.id + " never reached the results topic"}
+		}
+	}
+	for _, vm := range a.vms {
+		if vm.bills() && !vm.Bystander {
+			return &Breach{Promise: NoLeak, Job: vm.Job, What: vm.Name + " or its disk still exists"}
+		}
+	}
+	if len(a.markers) > 0 {
+		return &Breach{Promise: NoLostJob, What: fmt.Sprintf("%d jobs are still marked active", len(a.markers))}
+	}
+	return nil
+}

@@ -1,0 +1,183 @@
+package promise
+
+import (
+	"bytes"
+	"encoding/json"
+	"strings"
+	"time"
+)
+
+// record is the part of a job's record, and of its result, that the promises speak of.
+type record struct {
+	ID          string
+	State       string
+	Reason      string
+	Released    bool
+	SubmittedAt time.Time `json:"submitted_at"`
+	Job         struct{ Run string }
+	Launches    []struct{ Number int }
+	Attempts    []attempt
+	Artifacts   string
+}
+
+type attempt struct {
+	Number, Launch int
+	Outcome        string
+}
+
+func (r record) final() bool {
+	return r.State == "succeeded" || r.State == "failed" || r.State == "cancelled"
+}
+
+func (r record) count(outcome string) (n int) {
+	for _, a := range r.Attempts {
+		if a.Outcome == outcome {
+			n++
+		}
+	}
+	return n
+}
+
+func (a *Auditor) decode(name string, data []byte, into any) bool {
+	err := json.Unmarshal(data, into)
+	if err != nil {
+		a.breach(NoLostJob, "", "%s cannot be read: %v", name, err)
+	}
+	return err == nil
+}
+
+// ControlChanged says that an object in the control bucket was written or, with nil data, deleted.
+func (a *Auditor) ControlChanged(name string, data []byte) {
+	var document record
+	switch folder, rest, _ := strings.Cut(name, "/"); {
+	case folder == "active" && data == nil:
+		delete(a.markers, rest)
+	case folder == "active":
+		a.markers[rest] = true
+	case data == nil:
+		a.breach(NoLostJob, "", "%s was deleted", name)
+	case folder == "rejections":
+		var rejection struct {
+			MessageID string `json:"message_id"`
+			Message   string
+		}
+		if a.decode(name, data, &rejection) {
+			a.rejected[rejection.MessageID] = rejection.Message != ""
+		}
+	case folder == "records" && a.decode(name, data, &document):
+		a.recordSaved(a.job(document.ID), document)
+	case folder == "results" && a.decode(name, data, &document):
+		j := a.job(document.ID)
+		if j.result != nil && !bytes.Equal(j.result, data) {
+			a.breach(NoLostJob, j.id, "the result of %s changed", j.id)
+		}
+		j.result = data
+		a.checkResult(j, document)
+	}
+}
+
+// ResultPublished says that a message reached the results topic.
+func (a *Auditor) ResultPublished(data []byte) {
+	var result record
+	if a.decode("a message on the results topic", data, &result) {
+		j := a.job(result.ID)
+		j.notified = true
+		a.checkResult(j, result)
+	}
+}
+
+func (a *Auditor) checkResult(j *job, result record) {
+	if !result.final() || !result.Released || result.State != j.record.State || result.Reason != j.record.Reason {
+		a.breach(NoLostJob, j.id, "the result of %s says %s, released %t; its record says %s", j.id, result.State, result.Released, j.record.State)
+	}
+	if result.State == "succeeded" {
+		a.checkArtifacts(j, result.Artifacts)
+	}
+}
+
+func (a *Auditor) recordSaved(j *job, now record) {
+	before := j.record
+	j.record = now
+	if before.ID != "" && before.Job != now.Job {
+		a.breach(NoDoubleRun, j.id, "the ID %s passed to another job", j.id)
+	}
+	if before.final() && (now.State != before.State || now.Reason != before.Reason) {
+		a.breach(NoLostJob, j.id, "%s had %s, and is now %s", j.id, before.State, now.State)
+	}
+	for _, l := range now.Launches {
+		if j.launches[l.Number] == nil {
+			j.launch(l.Number)
+			a.checkMayLaunch(j)
+		}
+	}
+	for i, at := range now.Attempts {
+		if at.Outcome != "" && (i >= len(before.Attempts) || before.Attempts[i].Outcome == "") {
+			a.checkOutcome(j, at)
+		}
+	}
+	if now.final() && !before.final() {
+		j.finalAt = time.Now()
+		a.checkVerdict(j)
+	}
+	if now.Released && !before.Released {
+		a.checkReleased(j)
+	}
+}
+
+// checkOutcome is for an attempt that the record has just declared over.
+func (a *Auditor) checkOutcome(j *job, at attempt) {
+	ending, holder := j.reported[at.Number], j.launch(at.Launch).holder
+	switch {
+	case ending == "" && holder != nil && holder.alive:
+		a.breach(UnknownIsNotDead, j.id, "attempt %d of %s was called %s while %s lives and has not reported its end", at.Number, j.id, at.Outcome, holder.Name)
+	case (ending == "succeeded" || ending == "failed") && at.Outcome != ending:
+		a.breach(NoDoubleRun, j.id, "attempt %d of %s was called %s, though its report that it %s was durable", at.Number, j.id, at.Outcome, ending)
+	}
+}
+
+// checkVerdict demands that what really happened bears out a final state.
+func (a *Auditor) checkVerdict(j *job) {
+	r := j.record
+	var failures int
+	var ran time.Duration
+	for _, run := range j.runs {
+		ran += run.lasted()
+		if run.exited && !run.signalled && run.code != 0 {
+			failures++
+		}
+	}
+	searchedLong := time.Since(r.SubmittedAt) > capacityWait-clockSlack
+	justified := map[string]bool{
+		"succeeded ":            true,
+		"cancelled ":            len(a.cancels(j)) > 0,
+		"failed exit":           failures > j.Retries,
+		"failed timeout":        ran > j.Timeout-time.Second,
+		"failed dependency":     j.Unfit,
+		"failed no_capacity":    searchedLong,
+		"failed quota":          searchedLong,
+		"failed preemptions":    r.count("preempted") > maxPreemptions,
+		"failed infrastructure": r.count("lost") > maxLost || searchedLong,
+	}
+	if !justified[r.State+" "+r.Reason] {
+		a.breach(NoLostJob, j.id, "%s ended as %s %s without cause", j.id, r.State, r.Reason)
+	}
+	if r.State == "succeeded" && j.success() == nil {
+		a.breach(NoFalseSuccess, j.id, "%s succeeded, but its last attempt did not exit 0 unsignalled", j.id)
+	}
+}
+
+// Ending returns how a job ended, or "" if it has no result.
+func (a *Auditor) Ending(id string) string {
+	if j := a.jobs[id]; j != nil && j.result != nil {
+		return strings.TrimSpace(j.record.State + " " + j.record.Reason)
+	}
+	return ""
+}
+
+// Lasted returns how long a job took from its submission to its final state.
+func (a *Auditor) Lasted(id string) time.Duration {
+	if j := a.jobs[id]; j != nil && j.record.final() {
+		return j.finalAt.Sub(j.record.SubmittedAt)
+	}
+	return 0
+}

@@ -1,0 +1,149 @@
+package promise
+
+import (
+	"bytes"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// teardownLimit is how long, without new faults, something that no job needs may go on billing. It covers
+// the longest that a fault which has begun can still hold up a delete.
+const teardownLimit = 45 * time.Minute
+
+// VM is one instance and its disk.
+type VM struct {
+	Name   string
+	Job    string
+	Launch int
+	// RunLimit is when Compute itself deletes it.
+	RunLimit time.Duration
+	// Stray marks a VM whose creation the controller could not wait for: only the sweep can find it.
+	Stray bool
+	// Bystander marks a VM that is somebody else's.
+	Bystander bool
+
+	createdAt         time.Time
+	exists, disk      bool
+	alive, condemned  bool
+	heardAt           time.Time
+	longestSilence    time.Duration
+	attempt, finished int
+}
+
+func (vm *VM) bills() bool { return vm.exists || vm.disk }
+
+// Created notes a new VM and its disk.
+func (a *Auditor) Created(vm *VM) {
+	vm.createdAt, vm.exists, vm.disk = time.Now(), true, true
+	a.vms = append(a.vms, vm)
+	if j := a.jobs[vm.Job]; j != nil && (vm.RunLimit <= 0 || vm.RunLimit > j.Timeout+time.Hour) {
+		a.breach(NoLeak, vm.Job, "%s has the run limit %s, for a job whose timeout is %s", vm.Name, vm.RunLimit, j.Timeout)
+	}
+}
+
+// Booted notes that an agent has started.
+func (vm *VM) Booted() { vm.alive = true }
+
+// Condemned notes that something other than the controller has begun to end the VM.
+func (vm *VM) Condemned() { vm.condemned = true }
+
+// Died notes that the guest and all its processes are gone.
+func (vm *VM) Died() { vm.alive, vm.condemned = false, true }
+
+// Deleted notes that the instance is gone.
+func (vm *VM) Deleted() { vm.exists = false }
+
+// DiskDeleted notes that its disk is.
+func (vm *VM) DiskDeleted() { vm.disk = false }
+
+// Working notes that the agent has begun an attempt.
+func (vm *VM) Working(attempt int) { vm.attempt = attempt }
+
+func (vm *VM) heard() {
+	if !vm.heardAt.IsZero() {
+		vm.longestSilence = max(vm.longestSilence, time.Since(vm.heardAt))
+	}
+	vm.heardAt = time.Now()
+}
+
+// DataChanged says that an object in the data bucket was written or, with nil data, deleted. The writer is nil for the controller.
+func (a *Auditor) DataChanged(name string, data []byte, writer *VM) {
+	switch folder, rest, _ := strings.Cut(name, "/"); folder {
+	case "heartbeats":
+		writer.heard()
+	case "claims":
+		a.claimed(rest, data, writer)
+	case "signals":
+		var report struct {
+			Attempt int
+			Ending  string
+		}
+		if bytes.Contains(data, []byte(`"ending"`)) && a.decode(name, data, &report) && writer.alive {
+			a.job(writer.Job).reported[report.Attempt], writer.finished = report.Ending, report.Attempt
+		}
+	case "artifacts":
+		if a.data[name] = data; data == nil {
+			delete(a.data, name)
+		}
+	}
+}
+
+func (a *Auditor) claimed(path string, data []byte, writer *VM) {
+	if writer != nil {
+		a.job(writer.Job).launch(writer.Launch).holder = writer
+		writer.heard()
+		return
+	}
+	parts := strings.Split(path, "/")
+	number, _ := strconv.Atoi(parts[1]) // Any other name matches no VM below.
+	j := a.job(parts[0])
+	hasCause := j.record.final() || len(a.cancels(j)) > 0 || time.Since(j.launch(number).savedAt) > bootTimeout-clockSlack
+	for _, vm := range a.vms {
+		if vm.Job == j.id && vm.Launch == number && vm.exists && !vm.condemned && !vm.Stray && !hasCause {
+			a.breach(UnknownIsNotDead, j.id, "%s was given up with %s while it was starting in good time", vm.Name, bytes.TrimSpace(data))
+		}
+	}
+}
+
+// DeleteAsked checks that the controller has cause to delete a VM or its disk.
+func (a *Auditor) DeleteAsked(vm *VM) {
+	if vm.Bystander {
+		a.breach(UnknownIsNotDead, "", "%s is somebody else's, and was to be deleted", vm.Name)
+		return
+	}
+	if !vm.alive || vm.attempt <= vm.finished || max(vm.longestSilence, time.Since(vm.heardAt)) > silenceTimeout-clockSlack {
+		return
+	}
+	for _, c := range a.cancels(a.job(vm.Job)) {
+		if time.Since(c.publishedAt) > cancelTimeout-clockSlack {
+			return
+		}
+	}
+	a.breach(UnknownIsNotDead, vm.Job, "%s was to be deleted in the middle of attempt %d, %s after it was last heard from",
+		vm.Name, vm.attempt, time.Since(vm.heardAt).Round(time.Second))
+}
+
+func (a *Auditor) checkReleased(j *job) {
+	for _, vm := range a.vms {
+		if vm.Job == j.id && vm.bills() && (!vm.Stray || j.launch(vm.Launch).holder == vm) {
+			a.breach(NoLeak, j.id, "%s was released while %s or its disk exists", j.id, vm.Name)
+		}
+	}
+}
+
+// Tick makes the checks that the passing of time alone can fail.
+func (a *Auditor) Tick() {
+	if a.calmAt.IsZero() || time.Since(a.calmAt) < teardownLimit {
+		return
+	}
+	for _, vm := range a.vms {
+		if !vm.bills() || vm.Bystander || time.Since(vm.createdAt) < teardownLimit {
+			continue
+		}
+		j := a.jobs[vm.Job]
+		if j == nil || (j.record.final() && time.Since(j.finalAt) > teardownLimit) {
+			a.breach(NoLeak, vm.Job, "%s or its disk has billed for over %s with no job to serve", vm.Name, teardownLimit)
+		}
+	}
+}

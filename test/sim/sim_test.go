@@ -1,0 +1,83 @@
+// The race detector makes the simulation ten times slower, and its one lock hides most races anyway.
+//go:build !race
+
+package sim
+
+import (
+	"flag"
+	"fmt"
+	"log/slog"
+	"os"
+	"runtime"
+	"runtime/debug"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+const jobsInAWorld = 20
+
+var (
+	jobCount  = flag.Int("jobs", 1000, "how many jobs to simulate, in worlds of twenty")
+	firstSeed = flag.Uint64("seed", 1, "the first world's seed; the others count up from it")
+	soak      = flag.Bool("soak", false, "fail if a fault never struck, or if too few jobs met one or were long")
+	tellStory = flag.Bool("story", false, "print every world's whole story")
+)
+
+func TestMain(m *testing.M) {
+	slog.SetDefault(silent)
+	// A world is small and makes much garbage.
+	debug.SetGCPercent(800)
+	os.Exit(m.Run())
+}
+
+func play(t *testing.T, seed uint64) (outcome Outcome) {
+	synctest.Test(t, func(*testing.T) { outcome = Run(seed, jobsInAWorld) })
+	return outcome
+}
+
+func TestThePromisesHold(t *testing.T) {
+	worlds := uint64(*jobCount+jobsInAWorld-1) / jobsInAWorld
+	tally, began := NewTally(), time.Now()
+	var mu sync.Mutex
+	var started atomic.Uint64
+	var broken atomic.Bool
+	t.Run("worlds", func(t *testing.T) {
+		for range runtime.GOMAXPROCS(0) {
+			t.Run("core", func(t *testing.T) {
+				t.Parallel()
+				for n := started.Add(1); n <= worlds && !broken.Load(); n = started.Add(1) {
+					seed := *firstSeed + n - 1
+					outcome := play(t, seed)
+					if outcome.Breach != nil && !broken.Swap(true) {
+						t.Fatalf("seed %d\n\n%s\n%v\n\nTo repeat it: go test ./test/sim -run Hold -jobs %d -seed %[1]d", seed, outcome.Story(), outcome.Breach, jobsInAWorld)
+					}
+					mu.Lock()
+					if tally.Add(outcome.Tally); *tellStory {
+						fmt.Print(outcome.Story())
+					}
+					mu.Unlock()
+				}
+			})
+		}
+	})
+	if !t.Failed() {
+		t.Logf("no broken promise in seeds %d to %d, in %s\n%s", *firstSeed, *firstSeed+worlds-1, time.Since(began).Round(time.Second), tally)
+		if *soak {
+			require.NoError(t, tally.Shortfall(), "the run was too small or too gentle to prove much")
+		}
+	}
+}
+
+func TestASeedAlwaysTellsTheSameStory(t *testing.T) {
+	for seed := range uint64(8) {
+		first, second := play(t, *firstSeed+seed), play(t, *firstSeed+seed)
+		require.Equal(t, first.Story(), second.Story(), "seed %d", *firstSeed+seed)
+		assert.Equal(t, first.Tally, second.Tally)
+	}
+}

@@ -1,0 +1,211 @@
+package sim
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"hash/crc32"
+	"io"
+	"iter"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"mayfly.dev/mayfly/internal/protocol"
+	"mayfly.dev/mayfly/internal/store"
+)
+
+// listPage is small, so that a listing is several calls and the bucket changes between them.
+const listPage = 8
+
+var errThrottled = errors.New("429 too many writes to one object")
+
+type bucket struct {
+	name        string
+	objects     map[string]*object
+	generations store.Generation
+	// garbled holds what readers get instead of an object, for a while.
+	garbled map[string][]byte
+}
+
+type object struct {
+	store.Object
+	data []byte
+}
+
+func newBucket(name string) *bucket {
+	return &bucket{name: name, objects: map[string]*object{}, garbled: map[string][]byte{}}
+}
+
+// storage is a bucket as one actor reaches it: transfer.Bucket, with the retries of Google's client.
+type storage struct {
+	*actor
+	bucket *bucket
+}
+
+func (s storage) find(ctx context.Context, verb, name string) (found object, err error) {
+	err = s.call(ctx, request{verb: verb, name: name, outage: storageOutage, read: func(*dice) error {
+		o := s.bucket.objects[name]
+		if o == nil {
+			return store.ErrNotFound
+		}
+		found = *o
+		if junk, ok := s.bucket.garbled[name]; ok {
+			found.data = junk
+		}
+		return nil
+	}})
+	return found, err
+}
+
+func (s storage) Read(ctx context.Context, name string) ([]byte, store.Generation, error) {
+	found, err := s.find(ctx, "read", name)
+	return found.data, found.Generation, err
+}
+
+func (s storage) Stat(ctx context.Context, name string) (store.Object, error) {
+	found, err := s.find(ctx, "stat", name)
+	return found.Object, err
+}
+
+// stream lets the time pass that a large file would take.
+func (s storage) stream(ctx context.Context, name string) error {
+	return s.Sleep(ctx, s.roll(s.name, "stream", name).between(time.Second, 40*time.Second))
+}
+
+func (s storage) Open(ctx context.Context, name string, _ store.Generation) (io.ReadCloser, error) {
+	found, err := s.find(ctx, "open", name)
+	if err == nil {
+		err = s.stream(ctx, name)
+	}
+	return io.NopCloser(bytes.NewReader(found.data)), err
+}
+
+func (s storage) Upload(ctx context.Context, o store.Object, content io.Reader, match store.Generation) (store.Generation, error) {
+	data, err := io.ReadAll(content)
+	if err = errors.Join(err, s.stream(ctx, o.Name)); err != nil {
+		return 0, err
+	}
+	if crc32.Checksum(data, store.Castagnoli) != o.CRC32C {
+		return 0, errors.New("400 the content does not have the checksum given")
+	}
+	return s.Write(ctx, o.Name, data, match)
+}
+
+func (s storage) Write(ctx context.Context, name string, data []byte, match store.Generation) (store.Generation, error) {
+	data = append([]byte{}, data...)
+	for tries := 1; ; tries++ {
+		var generation store.Generation
+		err := s.call(ctx, request{verb: "write", name: name, outage: storageOutage, change: func(d *dice, abandoned bool) error {
+			written, err := s.write(d, name, data, match)
+			if err != nil || abandoned {
+				return err
+			}
+			if match != store.Always && s.strikes(ownConflict, d, name) {
+				return store.ErrConflict
+			}
+			generation = written
+			return nil
+		}})
+		if !errors.Is(err, errThrottled) || tries == 4 || s.Sleep(ctx, time.Duration(tries)*200*time.Millisecond) != nil {
+			return generation, err
+		}
+	}
+}
+
+func (s storage) write(d *dice, name string, data []byte, match store.Generation) (store.Generation, error) {
+	var current store.Object
+	if o := s.bucket.objects[name]; o != nil {
+		current = o.Object
+	}
+	if time.Since(current.Updated) < time.Second && s.strikes(throttled, d, name) {
+		return 0, errThrottled
+	}
+	if match != store.Always && match != current.Generation {
+		if match != store.IfAbsent {
+			s.note(rivalConflict, name)
+		}
+		return 0, store.ErrConflict
+	}
+	s.bucket.generations++
+	s.bucket.objects[name] = &object{data: data, Object: store.Object{
+		Name: name, Generation: s.bucket.generations, Size: int64(len(data)), CRC32C: crc32.Checksum(data, store.Castagnoli), Updated: time.Now(),
+	}}
+	s.changed(d, name, data)
+	return s.bucket.generations, nil
+}
+
+// changed tells the story, the auditor and whoever else follows an object.
+func (s storage) changed(d *dice, name string, data []byte) {
+	if !strings.HasPrefix(name, "heartbeats/") && name != protocol.LastSweepName {
+		s.tell(name, "%s %v", s.name, change{name, data})
+	}
+	if s.bucket == s.control {
+		s.auditor.ControlChanged(name, data)
+		s.reactTo(d, name)
+		return
+	}
+	if s.vm == nil {
+		s.auditor.DataChanged(name, data, nil)
+		return
+	}
+	s.auditor.DataChanged(name, data, s.vm.truth)
+	s.vm.wrote(d, name, data)
+}
+
+func (s storage) SetMetadata(ctx context.Context, name string, metadata map[string]string) error {
+	return s.call(ctx, request{verb: "update", name: name, outage: storageOutage, change: func(*dice, bool) error {
+		o := s.bucket.objects[name]
+		if o == nil {
+			return store.ErrNotFound
+		}
+		o.Metadata, o.Updated = maps.Clone(metadata), time.Now()
+		return nil
+	}})
+}
+
+func (s storage) Delete(ctx context.Context, name string) error {
+	return s.call(ctx, request{verb: "delete", name: name, outage: storageOutage, change: func(d *dice, _ bool) error {
+		if s.bucket.objects[name] != nil {
+			delete(s.bucket.objects, name)
+			s.changed(d, name, nil)
+		}
+		return nil
+	}})
+}
+
+func (s storage) List(ctx context.Context, prefix, from string) iter.Seq2[store.Object, error] {
+	return func(yield func(store.Object, error) bool) {
+		for more := true; more; {
+			var page []store.Object
+			err := s.call(ctx, request{verb: "list", name: prefix, outage: storageOutage, read: func(d *dice) error {
+				if page, more = s.bucket.page(prefix, from); s.strikes(pageEmpty, d, prefix) {
+					page, more = nil, true
+				} else if len(page) > 1 && s.strikes(listPartial, d, prefix) {
+					page, more = page[:d.below(len(page)-1)+1], true
+				}
+				return nil
+			}})
+			if err != nil {
+				yield(store.Object{}, err)
+				return
+			}
+			for _, o := range page {
+				if from = o.Name + "\x00"; !yield(o, nil) {
+					return
+				}
+			}
+		}
+	}
+}
+
+func (b *bucket) page(prefix, from string) (page []store.Object, more bool) {
+	for name, o := range b.objects {
+		if strings.HasPrefix(name, prefix) && name >= from {
+			page = append(page, o.Object)
+		}
+	}
+	slices.SortFunc(page, func(a, b store.Object) int { return strings.Compare(a.Name, b.Name) })
+	return page[:min(len(page), listPage)], len(page) > listPage
+}

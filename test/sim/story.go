@@ -1,0 +1,76 @@
+package sim
+
+import (
+	"fmt"
+	"strings"
+	"time"
+
+	"mayfly.dev/mayfly/internal/protocol"
+	"mayfly.dev/mayfly/test/sim/promise"
+)
+
+// line is one step of the story. It is put into words only if somebody reads it.
+type line struct {
+	at      time.Time
+	subject string
+	format  string
+	args    []any
+}
+
+func (w *world) tell(subject, format string, args ...any) {
+	w.story = append(w.story, line{at: time.Now(), subject: subject, format: format, args: args})
+}
+
+// taskOf finds the job that an ID, an object's name or a VM's name speaks of.
+func (w *world) taskOf(subject string) *task {
+	if vm, ok := protocol.ParseVMName(subject); ok {
+		return w.byName[string(vm.Key)]
+	}
+	for part := range strings.SplitSeq(subject, "/") {
+		if t := w.byName[strings.TrimSuffix(part, ".json")]; t != nil {
+			return t
+		}
+	}
+	return nil
+}
+
+// Outcome is what became of one world.
+type Outcome struct {
+	Tally
+	// Breach is the first broken promise, if there was one.
+	Breach *promise.Breach
+
+	world *world
+	lines []line
+}
+
+func (w *world) outcome() Outcome {
+	o := Outcome{Tally: NewTally(), Breach: w.auditor.Breach, world: w, lines: w.story}
+	o.Calls = w.calls
+	for f, n := range w.struck {
+		o.Struck[f.name] = n
+	}
+	for _, t := range w.jobs {
+		o.count(w.auditor.Ending(t.id), t.faulted, w.auditor.Lasted(t.id))
+	}
+	return o
+}
+
+// Story tells what happened to the job whose promise broke, up to that moment; or else all that happened.
+func (o Outcome) Story() string {
+	var hero *task
+	if o.Breach != nil {
+		hero = o.world.byName[o.Breach.Job]
+	}
+	var text strings.Builder
+	for _, l := range o.lines {
+		if o.Breach != nil && l.at.After(o.Breach.At) {
+			break
+		}
+		if hero == nil || l.subject == "" || o.world.taskOf(l.subject) == hero {
+			at := l.at.Sub(o.world.began)
+			fmt.Fprintf(&text, "%3d:%02d:%06.3f  %s\n", at/time.Hour, at/time.Minute%60, (at % time.Minute).Seconds(), fmt.Sprintf(l.format, l.args...))
+		}
+	}
+	return text.String()
+}

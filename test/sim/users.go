@@ -1,0 +1,205 @@
+package sim
+
+import (
+	"fmt"
+	"strings"
+	"time"
+
+	"mayfly.dev/mayfly/internal/controller"
+	"mayfly.dev/mayfly/internal/gce"
+	"mayfly.dev/mayfly/internal/job"
+	"mayfly.dev/mayfly/internal/protocol"
+	"mayfly.dev/mayfly/test/sim/promise"
+)
+
+const (
+	// rushHour is when jobs are submitted and outages begin.
+	rushHour    = 40 * time.Minute
+	setupScript = "install"
+)
+
+// manner is how a script takes SIGTERM.
+type manner int
+
+const (
+	exits manner = iota
+	savesAndExits
+	ignores
+)
+
+// task is a job as its user means it.
+type task struct {
+	id string
+	promise.Terms
+	// keys are further lines of its file.
+	keys string
+
+	steps       int
+	stepTime    time.Duration
+	checkpoints bool
+	onSignal    manner
+	// failures is how many more times it will exit 1.
+	failures int
+
+	isRetry, faulted bool
+}
+
+func newTask(d *dice, id string) *task {
+	t := &task{
+		id: id, Terms: promise.Terms{Retries: pick(d, 0, 0, 1, 2), Timeout: 24 * time.Hour, Unfit: d.chance(0.02)},
+		steps: 1 + d.below(4), stepTime: d.between(time.Second, pick(d, 20*time.Second, 4*time.Minute)),
+		checkpoints: d.chance(0.8), onSignal: pick(d, exits, savesAndExits, ignores), failures: pick(d, 0, 0, 0, 0, 0, 1, 2),
+		keys: pick(d, "gpu: H100:8\n", "gpu: L4\nsetup: "+setupScript+"\n", "gpu: H100:8\nsetup: "+setupScript+"\n", "gpu: T4\ncapacity: [spot, on-demand]\n"),
+	}
+	switch {
+	case d.chance(0.06):
+		t.steps, t.stepTime, t.checkpoints = 12, d.between(30*time.Minute, 36*time.Minute), true
+	case d.chance(0.3):
+		t.Timeout = d.between(time.Minute, 30*time.Minute).Round(time.Second)
+	}
+	return t
+}
+
+// lasts is roughly how long the job takes when nothing goes wrong.
+func (t *task) lasts() time.Duration { return 4*time.Minute + time.Duration(t.steps)*t.stepTime }
+
+func (w *world) add(t *task) {
+	w.jobs = append(w.jobs, t)
+	w.byName[t.id], w.byName[string(protocol.KeyOf(t.id))] = t, t
+}
+
+// populate plans all that users, operators and the weather will do.
+func (w *world) populate(d *dice, jobs int) {
+	for i := range jobs {
+		t := newTask(d, fmt.Sprint("job-", i+1))
+		w.add(t)
+		w.after(d.between(0, rushHour), func() { w.arrive(t) })
+	}
+	w.after(d.between(0, rushHour), func() {
+		w.command(&promise.Command{Action: "submit", Job: "typo", Invalid: true}, "id: typo\nrnu: train")
+	})
+	w.planOutage(d, controllerOutage, 10*time.Minute, pick(d, time.Hour, 5*time.Hour))
+	w.planOutage(d, storageOutage, time.Minute, pick(d, 6*time.Minute, 6*time.Minute, 40*time.Minute))
+	w.planOutage(d, computeOutage, time.Minute, 30*time.Minute)
+	w.planOutage(d, deleteOutage, 10*time.Minute, 30*time.Minute)
+	w.planOutage(d, longStockout, time.Hour, pick(d, 2*time.Hour, 2*time.Hour, 2*time.Hour, 14*time.Hour))
+	w.planOperator(d)
+
+	// Both carry this deployment's label, as a copied template would give them.
+	for _, name := range []string{"notebook", protocol.Node{JobID: "job-1", Launch: 9}.VMName("sim-2").String()} {
+		bystander := w.newVM(gce.Ref{Zone: "us-central1-a", Name: name}, &promise.VM{Bystander: true})
+		bystander.State = job.VMRunning
+		w.after(d.between(0, rushHour), func() { bystander.audit("activity") })
+	}
+	if w.strikes(orphanPlanted, d, "") {
+		w.after(d.between(0, rushHour), func() {
+			name := protocol.Node{JobID: "forgotten", Launch: 1}.VMName(deployment.Name).String()
+			w.newVM(gce.Ref{Zone: "us-east4-a", Name: name}, &promise.VM{}).State = job.VMRunning
+		})
+	}
+}
+
+func (w *world) planOutage(d *dice, outage *fault, least, most time.Duration) {
+	if !w.draws(outage, d) {
+		return
+	}
+	begins, lasts := d.between(0, rushHour), d.between(least, most)
+	w.outages[outage] = span{from: time.Now().Add(begins), until: time.Now().Add(begins + lasts)}
+	w.after(begins, func() {
+		w.struck[outage]++
+		w.tell("", "FAULT %s, for %s", outage.name, lasts.Round(time.Second))
+	})
+}
+
+func (w *world) planOperator(d *dice) {
+	if w.draws(paused, d) {
+		w.after(d.between(0, rushHour), func() {
+			w.note(paused, "")
+			w.command(&promise.Command{Action: "pause"}, "")
+			w.after(w.roll("pause").between(time.Second, 30*time.Minute), w.resume)
+		})
+	}
+	if w.draws(cancelledAll, d) {
+		w.after(d.between(0, rushHour), func() {
+			w.note(cancelledAll, "")
+			w.command(&promise.Command{Action: "cancel-all"}, "")
+		})
+	}
+}
+
+// resume is sent again until it is acknowledged, as the operator can see whether it was.
+func (w *world) resume() {
+	m := w.command(&promise.Command{Action: "resume"}, "")
+	answered, tell := false, m.answered
+	m.answered = func() { answered = true; tell() }
+	w.after(w.roll("resume").between(5*time.Minute, 10*time.Minute), func() {
+		if !answered {
+			w.resume()
+		}
+	})
+}
+
+// arrive submits a job, and plans what else its user will do about it.
+func (w *world) arrive(t *task) {
+	d := w.roll("arrive", t.id)
+	w.submit(t, "train")
+	// Moments at every scale, from before the submit has arrived to after the job is over.
+	moment := func() time.Duration {
+		return d.between(0, pick(d, 100*time.Millisecond, 5*time.Second, 3*time.Minute, t.lasts(), 2*t.lasts()))
+	}
+	plan := func(f *fault, step func()) {
+		if w.draws(f, d) {
+			w.after(moment(), func() {
+				w.note(f, t.id)
+				step()
+			})
+		}
+	}
+	plan(cancelled, func() { w.command(&promise.Command{Action: "cancel", Job: t.id}, fmt.Sprintf(`{"id": %q}`, t.id)) })
+	plan(submittedAgain, func() { w.submit(t, "train") })
+	plan(idTaken, func() { w.submit(t, "train --differently") })
+	plan(recordUnreadable, func() {
+		name := protocol.RecordName(protocol.KeyOf(t.id))
+		w.control.garbled[name] = []byte(pick(d, `{"version": 1, "id": "`, `{"version": 99}`))
+		w.after(d.between(time.Minute, 20*time.Minute), func() {
+			w.tell(t.id, "the record is put right")
+			delete(w.control.garbled, name)
+		})
+	})
+}
+
+func (w *world) submit(t *task, script string) {
+	file := fmt.Sprintf("id: %s\nrun: %s\ntimeout: %s\nretries: %d\n%s", t.id, script, t.Timeout, t.Retries, t.keys)
+	w.command(&promise.Command{Action: "submit", Job: t.id, Script: script, Terms: t.Terms}, file)
+}
+
+func (w *world) command(c *promise.Command, body string) *message {
+	m := w.newMessage(c.Action, c.Job, []byte(body), map[string]string{protocol.ActionAttribute: c.Action})
+	m.handle, m.answered = (*controller.Controller).Command, func() { w.auditor.Answered(c) }
+	if c.Job == "" {
+		m.handle = (*controller.Controller).Operate
+	}
+	c.MessageID = m.ID
+	w.auditor.Published(c)
+	w.tell(c.Job, "%s %s is published: %q", c.Action, m.ID, body)
+	w.publish(m)
+	return m
+}
+
+// reactTo lets a user who sees a result retry the job, and ask twice.
+func (w *world) reactTo(d *dice, name string) {
+	old := w.taskOf(name)
+	if !strings.HasPrefix(name, "results/") || old == nil || old.isRetry || !w.strikes(retried, d, name) {
+		return
+	}
+	successor := *old
+	successor.id, successor.isRetry, successor.faulted = old.id+".r2", true, false
+	w.add(&successor)
+	fresh := w.auditor.Ending(old.id) == "succeeded" || d.chance(0.2)
+	for range 1 + d.below(2) {
+		w.after(d.between(0, 5*time.Second), func() {
+			w.command(&promise.Command{Action: "retry", Job: old.id, Successor: successor.id, Fresh: fresh},
+				fmt.Sprintf(`{"id": %q, "fresh": %t}`, old.id, fresh))
+		})
+	}
+}

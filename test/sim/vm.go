@@ -1,0 +1,192 @@
+package sim
+
+import (
+	"encoding/json"
+	"fmt"
+	"slices"
+	"time"
+
+	"mayfly.dev/mayfly/internal/gce"
+	"mayfly.dev/mayfly/internal/job"
+	"mayfly.dev/mayfly/internal/protocol"
+	"mayfly.dev/mayfly/test/sim/promise"
+)
+
+// vm is an instance and its disk. Its methods need the world locked.
+type vm struct {
+	gce.Ref
+	job.VM
+	world   *world
+	truth   *promise.VM
+	history *job.History
+	id      int
+	spot    bool
+	notice  time.Duration
+
+	assignment string
+	preempted  bool
+	// edits counts changes of the metadata, and edited is closed at the next one.
+	edits  int
+	edited chan struct{}
+
+	phase phase
+	boots int
+	// guest is nil while no agent runs.
+	guest *guest
+}
+
+func (w *world) newVM(ref gce.Ref, truth *promise.VM) *vm {
+	if w.compute.histories[ref] == nil {
+		w.compute.histories[ref] = &job.History{}
+	}
+	w.compute.instances++
+	v := &vm{
+		Ref: ref, VM: job.VM{State: job.VMStarting}, world: w, truth: truth,
+		history: w.compute.histories[ref], id: w.compute.instances, edited: make(chan struct{}),
+	}
+	truth.Name = ref.Name
+	w.compute.vms = append(w.compute.vms, v)
+	w.auditor.Created(truth)
+	return v
+}
+
+func (v *vm) roll(what string) *dice { return v.world.roll(v.Name, what) }
+
+func (v *vm) tell(what string) { v.world.tell(v.Name, "%s %s", v.Name, what) }
+
+func (v *vm) assign(assignment protocol.Assignment) {
+	text, err := json.Marshal(assignment)
+	if err != nil {
+		panic(err)
+	}
+	v.assignment, v.Sequence = string(text), assignment.Sequence
+	v.edits++
+	v.wakeWatchers()
+}
+
+func (v *vm) wakeWatchers() {
+	close(v.edited)
+	v.edited = make(chan struct{})
+}
+
+// audit sends the entry that the log sink would.
+func (v *vm) audit(log string) {
+	entry := fmt.Sprintf(`{"logName":"projects/sim/logs/cloudaudit.googleapis.com%%2F%s","protoPayload":{"resourceName":"projects/sim/zones/%s/instances/%s"},"resource":{"labels":{"zone":%[2]q}}}`,
+		log, v.Zone, v.Name)
+	v.world.publish(v.world.newMessage("audit hint", v.Name, []byte(entry), nil))
+}
+
+func (v *vm) start() {
+	v.State, v.StartedAt = job.VMRunning, time.Now()
+	v.tell("is running")
+	v.world.maybeAfter(v.truth.RunLimit+v.roll("limit").between(0, 30*time.Second), func() {
+		if v.State == job.VMRunning {
+			v.world.note(runLimitReached, v.Name)
+			v.end("the VM reached Compute's run limit", 30*time.Second)
+		}
+	})
+	v.boot()
+}
+
+// end is Compute deleting the VM for a cause of its own. No event says when it is finally gone.
+func (v *vm) end(cause string, softOff time.Duration) {
+	v.history.Cause = cause
+	v.audit("system_event")
+	v.shutDown(softOff, func() { v.remove(func() {}) })
+}
+
+// shutDown sends the guest its soft-off signal, and cuts the power after a while.
+func (v *vm) shutDown(softOff time.Duration, then func()) {
+	v.State = job.VMStopping
+	v.truth.Condemned()
+	if v.guest != nil && softOff > 0 {
+		v.guest.softOff()
+	}
+	v.world.after(softOff+v.roll("soft-off").between(0, time.Millisecond), func() {
+		v.cutPower()
+		then()
+	})
+}
+
+func (v *vm) cutPower() {
+	if v.guest != nil {
+		v.tell("loses its guest")
+		v.guest.die()
+		v.guest = nil
+	}
+	v.truth.Died()
+}
+
+// remove takes a VM without power out of the inventory.
+func (v *vm) remove(then func()) {
+	d := v.roll("remove")
+	v.world.after(d.between(time.Second, pick(d, 5*time.Second, time.Minute)), func() {
+		if v.State == job.VMAbsent {
+			then()
+			return
+		}
+		if v.vanish(); !v.world.strikes(diskLeft, d, v.Name) {
+			v.world.after(d.between(0, 3*time.Second), v.dropDisk)
+		}
+		then()
+	})
+}
+
+func (v *vm) vanish() {
+	v.State = job.VMAbsent
+	v.truth.Deleted()
+	v.tell("is gone")
+}
+
+func (v *vm) dropDisk() {
+	v.truth.DiskDeleted()
+	v.world.compute.vms = slices.DeleteFunc(v.world.compute.vms, func(other *vm) bool { return other == v })
+}
+
+func (v *vm) failToDelete(d *dice) {
+	v.history.Deleting = true
+	v.world.after(d.between(time.Second, 10*time.Second), func() {
+		v.history.Deleting = false
+		v.history.DeleteError, v.history.DeleteFailedAt = "INTERNAL_ERROR", time.Now()
+		v.audit("activity")
+	})
+}
+
+// powerOff leaves the VM stopped, with its disk billing and its run limit cleared.
+func (v *vm) powerOff(softOff time.Duration) {
+	if v.State != job.VMRunning {
+		v.cutPower()
+		return
+	}
+	v.shutDown(softOff, func() {
+		v.world.after(v.roll("stop").between(time.Second, 20*time.Second), func() {
+			if v.State == job.VMStopping {
+				v.State, v.StoppedAt, v.history.Cause = job.VMStopped, time.Now(), "the VM powered itself off"
+				v.tell("has stopped")
+				v.audit("system_event")
+			}
+		})
+	})
+}
+
+// preempt follows Compute's sequence: the flag, the notice, soft-off, power-off, deletion.
+func (v *vm) preempt(d *dice, notice time.Duration) {
+	v.preempted, v.history.PreemptedAt = true, time.Now()
+	v.truth.Condemned()
+	v.audit("system_event")
+	softOff := d.between(time.Second, 30*time.Second)
+	if notice == 0 && d.chance(0.5) {
+		softOff = 0
+	} else {
+		v.wakeWatchers()
+	}
+	// Google does not say which status a VM has during its notice.
+	if d.chance(0.5) {
+		v.State = job.VMStopping
+	}
+	v.world.after(notice+d.between(0, 20*time.Millisecond), func() {
+		if v.State != job.VMAbsent {
+			v.shutDown(softOff, func() { v.remove(func() {}) })
+		}
+	})
+}

@@ -1,0 +1,164 @@
+// Package sim runs Mayfly's real controller and agent against a simulated cloud, on a virtual clock,
+// with faults drawn from a seed. Package promise judges every step.
+//
+// It runs inside testing/synctest, where time moves only when every goroutine waits. Each cloud call
+// first waits for a random number of nanoseconds, so calls happen one at a time, in an order that
+// the seed alone decides.
+package sim
+
+import (
+	"slices"
+	"sync"
+	"time"
+
+	"mayfly.dev/mayfly/internal/protocol"
+	"mayfly.dev/mayfly/test/sim/promise"
+)
+
+// patience is how long after the last fault everything must be over. The longest job waits twelve hours
+// for capacity and then works for twelve.
+const patience = 36 * time.Hour
+
+var deployment = protocol.Deployment{
+	Name: "sim", Project: "sim", ControlBucket: "control", DataBucket: "data",
+	SubmitTopic: "submit", ResultsTopic: "results", Regions: []string{"us-central1", "us-east4"},
+}
+
+// world is one deployment and its users. Its lock is never held while time passes.
+type world struct {
+	sync.Mutex
+	seed    uint64
+	began   time.Time
+	rates   map[*fault]float64
+	calm    bool
+	auditor *promise.Auditor
+	story   []line
+	struck  map[*fault]int
+	calls   int
+
+	// pending counts what is yet to happen by itself, other than the sweep.
+	pending int
+	outages map[*fault]span
+
+	control, data *bucket
+	compute       compute
+	messages      int
+	// delivered holds, for each job, the number of its latest message to have arrived.
+	delivered map[string]int
+	jobs      []*task
+	byName    map[string]*task
+}
+
+type span struct{ from, until time.Time }
+
+// Run plays one world to its end, or to its first broken promise. It must be called inside a synctest bubble.
+func Run(seed uint64, jobs int) Outcome {
+	w := &world{
+		seed: seed, began: time.Now(), rates: climate(newDice(seed)), auditor: promise.New(),
+		struck: map[*fault]int{}, outages: map[*fault]span{}, delivered: map[string]int{}, byName: map[string]*task{},
+		control: newBucket(deployment.ControlBucket), data: newBucket(deployment.DataBucket), compute: newCompute(),
+	}
+	d := w.roll("world")
+	calmAt := w.began.Add(d.between(time.Hour, 14*time.Hour))
+	w.do(func() { w.populate(d, jobs) })
+	for _, outage := range w.outages {
+		if outage.until.After(calmAt) {
+			calmAt = outage.until
+		}
+	}
+	for over := false; !over; {
+		time.Sleep(time.Minute + d.between(-time.Second, time.Second))
+		w.do(func() {
+			w.auditor.Tick()
+			done := w.pending == 0 && w.auditor.Settled()
+			if !w.calm && time.Now().After(calmAt) {
+				w.calm = true
+				w.auditor.Calm()
+				w.tell("", "the faults stop")
+			}
+			if over = done || w.auditor.Breach != nil || time.Since(calmAt) > patience; !over {
+				w.sweep()
+			}
+		})
+	}
+	var outcome Outcome
+	w.do(func() {
+		w.auditor.Finish()
+		outcome = w.outcome()
+		w.end()
+	})
+	// A goroutine that still waits after this has leaked, and synctest says so.
+	time.Sleep(patience)
+	return outcome
+}
+
+func (w *world) do(step func()) {
+	w.Lock()
+	defer w.Unlock()
+	step()
+}
+
+// after takes a step later. The world does not end before it.
+func (w *world) after(delay time.Duration, step func()) {
+	w.pending++
+	w.maybeAfter(delay, func() {
+		w.pending--
+		step()
+	})
+}
+
+// maybeAfter takes a step later, if the world lasts that long.
+func (w *world) maybeAfter(delay time.Duration, step func()) {
+	time.AfterFunc(delay, func() {
+		w.do(func() {
+			if !w.over() {
+				step()
+			}
+		})
+	})
+}
+
+func (w *world) over() bool { return w.rates == nil }
+
+func (w *world) end() {
+	w.rates = nil
+	for _, vm := range slices.Clone(w.compute.vms) {
+		vm.cutPower()
+	}
+}
+
+func (w *world) roll(words ...string) *dice { return newDice(w.seed, words...) }
+
+// draws reports whether a fault is to strike here.
+func (w *world) draws(f *fault, d *dice) bool {
+	return !w.calm && w.rates[f] > 0 && d.chance(w.rates[f])
+}
+
+// strikes draws a fault and, if it strikes, notes that. The subject is a job's ID, or a name that holds its ID or key.
+func (w *world) strikes(f *fault, d *dice, subject string) bool {
+	drawn := w.draws(f, d)
+	if drawn {
+		w.note(f, subject)
+	}
+	return drawn
+}
+
+func (w *world) note(f *fault, subject string) {
+	w.struck[f]++
+	if t := w.taskOf(subject); t != nil && f != rivalConflict && f != eventReordered {
+		t.faulted = true
+	}
+	w.tell(subject, "FAULT %s (%s)", f.name, subject)
+}
+
+// suffers reports whether an outage is under way, and if so notes that it has touched a job.
+func (w *world) suffers(outage *fault, subject string) bool {
+	s, now := w.outages[outage], time.Now()
+	if now.Before(s.from) || now.After(s.until) {
+		return false
+	}
+	if t := w.taskOf(subject); t != nil {
+		t.faulted = true
+	}
+	return true
+}
