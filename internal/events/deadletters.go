@@ -14,6 +14,7 @@ import (
 
 	pubsub "cloud.google.com/go/pubsub/v2/apiv1"
 	"cloud.google.com/go/pubsub/v2/apiv1/pubsubpb"
+	"github.com/googleapis/gax-go/v2"
 	"google.golang.org/api/googleapi"
 
 	"mayfly.dev/mayfly/internal/cloudapi"
@@ -111,7 +112,9 @@ func (d *DeadLetters) Lease(ctx context.Context) ([]DeadLetter, error) {
 func (d *DeadLetters) pull(ctx context.Context) (letters []DeadLetter, timedOut bool, err error) {
 	waiting, cancel := context.WithTimeout(ctx, pullWait)
 	defer cancel()
-	reply, err := d.subscriptions.Pull(waiting, &pubsubpb.PullRequest{Subscription: d.name, MaxMessages: batchSize})
+	// Not retried: failures that used up the wait would pass for an empty subscription.
+	once := gax.WithRetry(func() gax.Retryer { return nil })
+	reply, err := d.subscriptions.Pull(waiting, &pubsubpb.PullRequest{Subscription: d.name, MaxMessages: batchSize}, once)
 	refusal, answered := errors.AsType[*googleapi.Error](err)
 	if ctx.Err() == nil && (errors.Is(err, context.DeadlineExceeded) || (answered && refusal.Code == http.StatusGatewayTimeout)) {
 		return nil, true, nil
