@@ -5,6 +5,7 @@ import (
 	"errors"
 	"net/http"
 	"os"
+	"strings"
 	"time"
 
 	"cloud.google.com/go/compute/apiv1/computepb"
@@ -135,9 +136,13 @@ func (c *cloud) preempt(r *http.Request) (any, error) {
 	if err != nil {
 		return nil, err
 	}
+	key := protocol.KeyOf(p.JobID)
 	p.VM, err = c.compute.Preempt(func(instance *computepb.Instance) bool {
+		if !strings.Contains(instance.GetName(), string(key)) {
+			return false // Parsing every name would hold all of Compute up.
+		}
 		name, ok := protocol.ParseVMName(instance.GetName())
-		return ok && name.Key == protocol.KeyOf(p.JobID) && name.Rank == p.Node
+		return ok && name.Key == key && name.Rank == p.Node
 	}, (*time.Duration)(p.Notice))
 	if errors.Is(err, compute.ErrNothingToPreempt) {
 		err = rest.Status(http.StatusNotFound, "node %d of job %q has no Spot VM that is starting or running", p.Node, p.JobID)

@@ -60,7 +60,8 @@ func burst(b *testing.B, jobs int) figures {
 
 	victims, preemptedAt := ids[:jobs/10], time.Now()
 	s.preempt(victims)
-	assert.Less(b, time.Since(preemptedAt), time.Second, "the preemptions must fall within one second")
+	preempting := time.Since(preemptedAt)
+	assert.Less(b, preempting, time.Second, "the preemptions must fall within one second")
 	s.Until("every preempted job runs again", func() bool { return s.fleet.reached(victims, 2) })
 	recovery := time.Since(preemptedAt)
 
@@ -74,7 +75,7 @@ func burst(b *testing.B, jobs int) figures {
 	f := figures{
 		"ms/job": milliseconds(took) / n, "calls/job": made.total() / n, "compute-calls/job": made.matching("compute.") / n,
 		"412s/job": made.matching(" 412") / n, "calls-but-429s/job": (made.total() - made.matching(" 429")) / n,
-		"s-until-all-run": allRunning.Seconds(), "s-until-all-recover": recovery.Seconds(), "s-until-all-released": teardown.Seconds(),
+		"s-to-preempt": preempting.Seconds(), "s-until-all-run": allRunning.Seconds(), "s-until-all-recover": recovery.Seconds(), "s-until-all-released": teardown.Seconds(),
 	}
 	s.checkRuns(ids, victims)
 	assert.Empty(b, s.Resources(), "left behind")
@@ -93,8 +94,11 @@ func burst(b *testing.B, jobs int) figures {
 	return f
 }
 
-// preempt gives every other job its two minutes' notice, and cuts the power of the rest.
+// preempt gives every other job its two minutes' notice, and cuts the power of the rest. Their events are let
+// through together at the end, or handling the first would keep this machine from preempting the last in time.
 func (s *site) preempt(ids []string) {
+	s.watch.mu.Lock()
+	defer s.watch.mu.Unlock()
 	var requests errgroup.Group
 	for i, id := range ids {
 		preemption := localcloud.Preemption{JobID: id}

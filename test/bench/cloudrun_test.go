@@ -32,6 +32,7 @@ type service struct {
 	// free holds an instance once for each further request that it can take.
 	free chan *instance
 
+	// mu guards the instances. While it is held, requests wait.
 	mu        sync.Mutex
 	instances []*instance
 

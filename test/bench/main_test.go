@@ -4,6 +4,7 @@ package bench
 import (
 	"os"
 	"testing"
+	"time"
 
 	"mayfly.dev/mayfly/test/harness"
 )
@@ -12,5 +13,6 @@ import (
 const repeats = 5
 
 func TestMain(m *testing.M) {
+	harness.Limit = 10 * time.Minute // For a thousand jobs on a busy machine.
 	os.Exit(harness.Main(m, "mayfly", "mayfly-agent", "./test/bench/function"))
 }
