@@ -47,6 +47,9 @@ type Inventory struct {
 	Unreachable []string
 }
 
+// vmPage is below Compute's 500, as each VM carries its whole job: 500 of the largest take 300 MB to decode.
+const vmPage = 200
+
 // Inventory lists the deployment's VMs and disks in every zone.
 func (c *Client) Inventory(ctx context.Context) (Inventory, error) {
 	ctx, cancel := context.WithTimeout(ctx, 2*callTimeout)
@@ -68,7 +71,9 @@ func (c *Client) Inventory(ctx context.Context) (Inventory, error) {
 }
 
 func (c *Client) listVMs(ctx context.Context, filter *string, into *Inventory) error {
-	pages := c.instances.AggregatedList(ctx, &computepb.AggregatedListInstancesRequest{Project: c.deployment.Project, Filter: filter})
+	pages := c.instances.AggregatedList(ctx, &computepb.AggregatedListInstancesRequest{
+		Project: c.deployment.Project, Filter: filter, MaxResults: new(uint32(vmPage)),
+	})
 	defer func() { into.notePage(pages.Response) }()
 	for scope, err := range pages.All() {
 		if err != nil {

@@ -83,16 +83,17 @@ func BenchmarkFunctionMemory(b *testing.B) {
 		}
 		f.report(b)
 	})
-	b.Run("sweep", func(b *testing.B) { busySweep(b, "") })
-	b.Run("sweep-of-largest-jobs", func(b *testing.B) { busySweep(b, largestKeys) })
+	b.Run("sweep", func(b *testing.B) { busySweep(b, *manyJobs, "") })
+	// The peak comes from one page of VMs, and Compute's longest holds 500.
+	b.Run("sweep-of-largest-jobs", func(b *testing.B) { busySweep(b, min(*manyJobs, 500), largestKeys) })
 }
 
 // busySweep measures a sweep over many running jobs, which must also find one orphan among their VMs.
-func busySweep(b *testing.B, keys string) {
+func busySweep(b *testing.B, jobs int, keys string) {
 	s := newSite(b)
 	// One sweep brings the records up to date, at far less cost than each job's events.
 	s.Do("local", "fault", "drop-hints")
-	ids := s.publishJobs(*manyJobs, keys)
+	ids := s.publishJobs(jobs, keys)
 	s.Until("every job runs", func() bool { return s.fleet.reached(ids, 1) })
 	s.awaitRest()
 	s.sweepOnce()

@@ -119,10 +119,8 @@ func (vm *scriptedVM) send(ctx context.Context, report protocol.Report) (err err
 
 func (vm *scriptedVM) beat(ctx context.Context) error {
 	for {
-		_, err := store.WriteJSON(ctx, vm.bucket, vm.assignment.HeartbeatName(), protocol.Heartbeat{Version: protocol.Version}, store.Always)
-		if err != nil {
-			return err
-		}
+		// As for the agent, the next makes up for one that is lost.
+		_, _ = store.WriteJSON(ctx, vm.bucket, vm.assignment.HeartbeatName(), protocol.Heartbeat{Version: protocol.Version}, store.Always)
 		if err := gax.Sleep(ctx, heartbeatInterval); err != nil {
 			return err
 		}
