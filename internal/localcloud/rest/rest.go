@@ -127,7 +127,15 @@ func Marshal(value any) ([]byte, error) {
 	return json.MarshalIndent(value, "", "  ")
 }
 
-// Unmarshal is the reverse of Marshal. A protocol buffer refuses fields that it does not have.
+// MarshalCompact is Marshal without the layout, which takes longer than the encoding.
+func MarshalCompact(value any) ([]byte, error) {
+	if message, ok := value.(proto.Message); ok {
+		return protojson.Marshal(message)
+	}
+	return json.Marshal(value)
+}
+
+// Unmarshal is the reverse of both. A protocol buffer refuses fields that it does not have.
 func Unmarshal(data []byte, into any) error {
 	if message, ok := into.(proto.Message); ok {
 		return protojson.Unmarshal(data, message)

@@ -60,7 +60,7 @@ func (t Table[T]) Get(key string) (*T, error) {
 
 // Put stores a value.
 func (t Table[T]) Put(key string, value *T) error {
-	data, err := rest.Marshal(value)
+	data, err := rest.MarshalCompact(value)
 	if err != nil {
 		return err
 	}
