@@ -1,6 +1,6 @@
 TOOLS := $(CURDIR)/.tools
 
-.PHONY: build demo test check lint test-tools test-gcp soak mutants bench tools clean
+.PHONY: build demo test check lint test-tools test-gcp soak mutants bench fuzz tools clean
 
 build:
 	go build -o bin/ ./cmd/...
@@ -54,6 +54,14 @@ mutants:
 BENCH := .
 bench:
 	go test -run '^$$' -bench '$(BENCH)' -benchtime 1x -timeout 1h ./test/bench
+
+# Each target runs for this long. What one finds is written under its package's testdata, and fails `make test` from then on.
+FUZZTIME := 1m
+fuzz:
+	go test -run '^$$' -fuzz '^FuzzParse$$' -fuzztime $(FUZZTIME) ./internal/spec
+	go test -run '^$$' -fuzz '^FuzzDecodePush$$' -fuzztime $(FUZZTIME) ./internal/events
+	go test -run '^$$' -fuzz '^FuzzAuditEntry$$' -fuzztime $(FUZZTIME) ./internal/events
+	go test -run '^$$' -fuzz '^FuzzManifest$$' -fuzztime $(FUZZTIME) ./internal/snapshot
 
 tools:
 	.ci/install-tools $(TOOLS)

@@ -47,23 +47,15 @@ func TestFieldLateEventOfAnEarlierAttempt(t *testing.T) {
 	c.Do("local", "preempt", "job")
 	c.Await("job", "runs again", runsAttempt(2))
 
-	type message struct {
-		Data       []byte            `json:"data,omitempty"`
-		Attributes map[string]string `json:"attributes"`
-	}
-	var stale []message
-	for _, pulled := range harness.Decode[struct{ ReceivedMessages []struct{ Message message } }](t,
-		api.OK(http.MethodPost, project+"/subscriptions/tap:pull", `{"maxMessages":100}`)).ReceivedMessages {
-		stale = append(stale, pulled.Message)
-	}
-	require.True(t, slices.ContainsFunc(stale, func(m message) bool { return strings.Contains(string(m.Data), "compute.instances.preempted") }))
-	require.True(t, slices.ContainsFunc(stale, func(m message) bool { return m.Attributes["objectId"] == "signals/job/1/0.json" }))
+	stale := api.Drain("tap")
+	require.True(t, slices.ContainsFunc(stale, func(m harness.Message) bool { return strings.Contains(string(m.Data), "compute.instances.preempted") }))
+	require.True(t, slices.ContainsFunc(stale, func(m harness.Message) bool { return m.Attributes["objectId"] == "signals/job/1/0.json" }))
 	deliverLate := func() {
 		handled := func() int {
 			return len(slices.DeleteFunc(api.Calls(), func(call harness.Call) bool { return call.URL != "/functions/local/watch" || call.End.IsZero() }))
 		}
 		before := handled()
-		body, err := protocol.Encode(map[string][]message{"messages": stale})
+		body, err := protocol.Encode(map[string][]harness.Message{"messages": stale})
 		require.NoError(t, err)
 		api.OK(http.MethodPost, project+"/topics/mayfly-local-hints:publish", string(body))
 		c.Until("they are handled", func() bool { return handled() >= before+len(stale) })

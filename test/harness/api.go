@@ -68,6 +68,31 @@ func (a API) Publish(action string, documents ...string) []string {
 	return Decode[map[string][]string](a.T, reply)["messageIds"]
 }
 
+// Message is a Pub/Sub message, in the form in which it can be published again.
+type Message struct {
+	Data       []byte            `json:"data,omitempty"`
+	Attributes map[string]string `json:"attributes"`
+}
+
+// Drain pulls and acknowledges all that a subscription holds.
+func (a API) Drain(subscription string) (messages []Message) {
+	a.T.Helper()
+	type pulled struct {
+		AckID   string
+		Message Message
+	}
+	for path := "/v1/projects/$MAYFLY_PROJECT/subscriptions/" + subscription; ; {
+		batch := Decode[struct{ ReceivedMessages []pulled }](a.T, a.OK(http.MethodPost, path+":pull", `{"maxMessages":100}`)).ReceivedMessages
+		if len(batch) == 0 {
+			return messages
+		}
+		for _, p := range batch {
+			messages = append(messages, p.Message)
+			a.OK(http.MethodPost, path+":acknowledge", fmt.Sprintf(`{"ackIds":[%q]}`, p.AckID))
+		}
+	}
+}
+
 // AwaitControl returns an object of the control bucket once it exists.
 func (a API) AwaitControl(name string) (content string) {
 	a.T.Helper()

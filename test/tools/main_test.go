@@ -4,14 +4,22 @@
 package tools
 
 import (
+	"log"
 	"os"
 	"testing"
 	"time"
 
+	"github.com/GoogleCloudPlatform/functions-framework-go/funcframework"
+
+	_ "mayfly.dev/mayfly/functions"
 	"mayfly.dev/mayfly/test/harness"
 )
 
 func TestMain(m *testing.M) {
+	if os.Getenv("FUNCTION_TARGET") != "" {
+		// The test binary is then what Cloud Functions builds: the framework, and our package.
+		log.Fatal(funcframework.StartHostPort("127.0.0.1", os.Getenv("PORT")))
+	}
 	harness.Limit = 8 * time.Minute // Some commands compile from a cold cache.
 	os.Exit(harness.Main(m, "mayfly"))
 }
