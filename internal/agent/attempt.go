@@ -16,9 +16,8 @@ import (
 const (
 	// publishPatience is how long the artifacts of a finished command are tried again.
 	publishPatience = 30 * time.Minute
-	// cancelledSaveLimit bounds the last checkpoint of a cancelled job, and lastLogLimit the log's end.
+	// cancelledSaveLimit bounds the last checkpoint of a cancelled job.
 	cancelledSaveLimit = 2 * time.Minute
-	lastLogLimit       = 30 * time.Second
 	// saveReserve is the part of a preemption notice that is kept from the job, for that upload.
 	saveReserve = 30 * time.Second
 	// shutdownGrace is the job's share of the 30 seconds that a guest gets to shut down.

@@ -3,6 +3,7 @@ package agent
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -92,7 +93,7 @@ func (c *container) runArguments(w *workspace, variables map[string]string) []st
 		"run", "--rm", "--interactive", "--name", c.name, "--network", "host", "--oom-score-adj", jobOOMScore,
 		"--volume", w.dirs.job + ":" + w.dirs.link, "--workdir", w.dirs.seen(workDir),
 		// The default, 64 MB, crashes PyTorch's data loaders. Memory is taken only as it is used.
-		"--shm-size", strconv.FormatUint(sharedMemory(), 10),
+		"--shm-size", strconv.FormatUint(cmp.Or(uint64(w.Job.ShmSize)<<30, sharedMemory()), 10),
 	}
 	args = append(args, limitArguments()...)
 	if c.engine == "podman" {

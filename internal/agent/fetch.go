@@ -85,6 +85,9 @@ func (w *workspace) fetchWorkdir(ctx context.Context, mover transfer.Mover, name
 	defer scratch.Close()
 	const archiveName = "workdir.tar.gz"
 	object, err := mover.Stat(ctx, name)
+	if most := transfer.WorkdirLimits.Bytes; err == nil && object.Size > most {
+		return fmt.Errorf("the archive is %w of %d GB; name data under inputs instead", transfer.ErrOverLimit, most/1e9)
+	}
 	if err == nil {
 		err = mover.Download(ctx, object, scratch, archiveName)
 	}

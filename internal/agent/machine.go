@@ -37,6 +37,8 @@ type Brief struct {
 	Instance  Instance
 	Buckets   Buckets
 	LogPrefix string
+	// Interrupted is closed when the VM may do no more work, and ShuttingDown when it has only seconds left.
+	Interrupted, ShuttingDown <-chan struct{}
 
 	// Warn tells the job's owner something.
 	Warn func(message string)

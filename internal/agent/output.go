@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"path/filepath"
 	"time"
 
 	"mayfly.dev/mayfly/internal/protocol"
@@ -15,97 +14,109 @@ import (
 )
 
 const (
-	maxLogChunk = 2 << 20
 	// A young job's output is sent at once, as someone is watching; later it makes fewer objects.
 	firstLogPause = 200 * time.Millisecond
 	maxLogPause   = 5 * time.Second
+
+	// Once the job is over, a backlog gets this long before it is skipped for the log's end; less if
+	// the attempt was interrupted, and less again once the VM is shutting down.
+	backlogLimit            = 10 * time.Minute
+	interruptedBacklogLimit = 20 * time.Second
+	shutdownBacklogLimit    = time.Second
+	// logEndLimit outlasts a storage outage, in which the final report would have to wait too.
+	logEndLimit = 15 * time.Minute
 )
 
-// output carries the job's stdout and stderr to Storage. It goes through a file, so that the job
-// never waits for the network and the agent's memory does not grow with the log.
+// output carries the job's stdout and stderr to Storage. Chunks are stored one at a time, as a reader
+// who follows the log takes each name for proof that all before it are there.
 type output struct {
 	// pipe is what the job writes to.
 	pipe *os.File
 
-	reader  *os.File
-	spool   *os.File
-	objects store.Objects
-	prefix  string
-	warn    func(string)
+	brief  Brief
+	reader *os.File
+	queue  *logQueue
 
 	drained chan struct{}
 	shipped chan struct{}
 	abandon context.CancelFunc
 }
 
-func startOutput(ctx context.Context, w *workspace) (*output, error) {
-	o := &output{
-		objects: w.Buckets(w.DataBucket), prefix: w.LogPrefix, warn: w.Warn,
-		drained: make(chan struct{}), shipped: make(chan struct{}),
-	}
+// startOutput also shows all output to watcher, which must not fail.
+func startOutput(ctx context.Context, w *workspace, limits logLimits, watcher io.Writer) (*output, error) {
+	o := &output{brief: w.Brief, drained: make(chan struct{}), shipped: make(chan struct{})}
+	o.queue = newLogQueue(w.dirs.agent, limits, func(why string) { w.Warn("some of the log is dropped, and its end is kept: " + why) })
 	var err error
-	if o.spool, err = os.Create(filepath.Join(w.dirs.agent, "output.log")); err != nil {
+	if o.reader, o.pipe, err = os.Pipe(); err != nil {
 		return nil, err
 	}
-	if o.reader, o.pipe, err = os.Pipe(); err != nil {
-		return nil, errors.Join(err, o.spool.Close())
-	}
 	ctx, o.abandon = context.WithCancel(ctx)
-	go o.drain(newRedactor(o.spool, w.secrets))
+	go o.drain(newRedactor(io.MultiWriter(watcher, o.queue), w.secrets))
 	go o.ship(ctx)
 	return o, nil
 }
 
-func (o *output) drain(spool *redactor) {
+func (o *output) drain(queue *redactor) {
 	defer close(o.drained)
-	_, err := io.Copy(spool, o.reader)
-	if err = errors.Join(store.Ignore(err, os.ErrDeadlineExceeded), spool.Flush()); err != nil {
-		o.warn(fmt.Sprintf("the log is cut short: %v", err))
-		_, _ = io.Copy(io.Discard, o.reader) // The job must not block for want of a log.
+	_, err := io.Copy(queue, o.reader)
+	if err = errors.Join(store.Ignore(err, os.ErrDeadlineExceeded), queue.Flush()); err != nil {
+		o.brief.Warn(fmt.Sprintf("the log is cut short: %v", err))
 	}
 }
 
 func (o *output) ship(ctx context.Context) {
 	defer close(o.shipped)
+	objects := o.brief.Buckets(o.brief.DataBucket)
+	var chunk []byte
 	var offset int64
-	for began, last := time.Now(), false; !last; {
+	for began, over := time.Now(), false; !over; {
 		select {
 		case <-o.drained:
-			last = true
+			over = true
 		case <-time.After(min(max(time.Since(began)/60, firstLogPause), maxLogPause)):
 		}
-		var err error
-		if offset, err = o.shipFrom(ctx, offset); err != nil {
-			o.warn(fmt.Sprintf("the log is cut short: %v", err))
-			return
+		for more := true; more; offset += int64(len(chunk)) {
+			if chunk, more = o.queue.next(chunk[:0], over); len(chunk) == 0 {
+				continue
+			}
+			// A chunk is retried unchanged, as its first try may have landed.
+			err := transfer.Retry(ctx, 24*time.Hour, func() error {
+				_, err := objects.Write(ctx, protocol.LogChunkName(o.brief.LogPrefix, offset), chunk, store.IfAbsent)
+				return store.Ignore(err, store.ErrConflict)
+			})
+			if err != nil {
+				o.brief.Warn(fmt.Sprintf("the log is cut short: %v", err))
+				return
+			}
 		}
 	}
-}
-
-// shipFrom stores what the spool holds now. A chunk is retried unchanged, as its first try may have landed.
-func (o *output) shipFrom(ctx context.Context, offset int64) (int64, error) {
-	info, err := o.spool.Stat()
-	for err == nil && offset < info.Size() {
-		chunk := make([]byte, min(info.Size()-offset, maxLogChunk))
-		if _, err = o.spool.ReadAt(chunk, offset); err != nil {
-			break
-		}
-		err = transfer.Retry(ctx, 24*time.Hour, func() error {
-			_, err := o.objects.Write(ctx, protocol.LogChunkName(o.prefix, offset), chunk, store.IfAbsent)
-			return store.Ignore(err, store.ErrConflict)
-		})
-		offset += int64(len(chunk))
-	}
-	return offset, err
 }
 
 // finish stores the rest, once the job's processes are gone.
 func (o *output) finish() {
 	defer o.abandon()
-	defer time.AfterFunc(lastLogLimit, o.abandon).Stop()
+	defer time.AfterFunc(logEndLimit, o.abandon).Stop()
 	// The deadline is for a process that escaped the tree and still holds the pipe.
 	_ = errors.Join(o.pipe.Close(), o.reader.SetReadDeadline(time.Now().Add(strayGrace)))
-	<-o.shipped
 	<-o.drained
-	_ = errors.Join(o.reader.Close(), o.spool.Close()) // Both have been read to their end.
+	_ = o.reader.Close() // It has been read to its end.
+
+	skipAt := time.Now().Add(backlogLimit)
+	within := func(limit time.Duration) { skipAt = time.Now().Add(min(limit, time.Until(skipAt))) }
+	for interrupted, shuttingDown := o.brief.Interrupted, o.brief.ShuttingDown; ; {
+		select {
+		case <-o.shipped:
+			return
+		case <-interrupted:
+			interrupted = nil
+			within(interruptedBacklogLimit)
+		case <-shuttingDown:
+			shuttingDown = nil
+			within(shutdownBacklogLimit)
+		case <-time.After(time.Until(skipAt)):
+			o.queue.skipBacklog()
+			<-o.shipped
+			return
+		}
+	}
 }

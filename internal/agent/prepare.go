@@ -41,8 +41,9 @@ func (t *attempt) prepare(ctx context.Context) (err error) {
 func (t *attempt) brief() Brief {
 	brief := Brief{
 		Assignment: t.assignment, Instance: t.instance, Buckets: t.buckets,
-		LogPrefix: protocol.LogPrefix(t.job.ID, t.order.Attempt, t.assignment.Rank),
-		Warn:      t.reporter.warn,
+		LogPrefix:   protocol.LogPrefix(t.job.ID, t.order.Attempt, t.assignment.Rank),
+		Interrupted: t.interrupted.Done(), ShuttingDown: t.Shutdown.Done(),
+		Warn: t.reporter.warn,
 		PinImage: func(ctx context.Context, image protocol.Image) error {
 			t.reporter.update(func(r *protocol.Report) { r.Image = image })
 			return t.reporter.send(ctx)

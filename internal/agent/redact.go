@@ -20,6 +20,8 @@ type redactor struct {
 	// secrets are longest first, so that one which starts with another is hidden whole.
 	secrets [][]byte
 	held    []byte
+	// clean is kept between writes only for its room.
+	clean []byte
 }
 
 func newRedactor(out io.Writer, values map[string]string) *redactor {
@@ -51,7 +53,7 @@ func (r *redactor) Flush() error { return r.release(len(r.held)) }
 
 // release writes the held bytes before limit, and any secret that starts there.
 func (r *redactor) release(limit int) error {
-	var out []byte
+	out := r.clean[:0]
 	done := 0
 	for done < limit {
 		at, length := r.find(r.held[done:])
@@ -62,7 +64,7 @@ func (r *redactor) release(limit int) error {
 		out = append(append(out, r.held[done:done+at]...), redacted...)
 		done += at + length
 	}
-	r.held = append(r.held[:0], r.held[done:]...)
+	r.held, r.clean = append(r.held[:0], r.held[done:]...), out
 	_, err := r.out.Write(out)
 	return err
 }

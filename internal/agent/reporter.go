@@ -128,8 +128,13 @@ func (r *reporter) warn(message string) {
 	r.log.Warn("warning for the job", "detail", message)
 	message = clip(message)
 	r.update(func(report *protocol.Report) {
-		if len(report.Warnings) < maxWarnings && !slices.Contains(report.Warnings, message) {
-			report.Warnings = append(slices.Clip(report.Warnings), message)
+		if slices.Contains(report.Warnings, message) {
+			return
+		}
+		// The first and the latest are kept: early ones must not hide what went wrong at the end.
+		report.Warnings = append(slices.Clip(report.Warnings), message)
+		if len(report.Warnings) > maxWarnings {
+			report.Warnings = slices.Delete(report.Warnings, maxWarnings/2, maxWarnings/2+1)
 		}
 	})
 }

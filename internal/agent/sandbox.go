@@ -38,6 +38,12 @@ func (w *workspace) variables(restored string) map[string]string {
 		"TMPDIR":  w.dirs.seen(tempDir),
 		"HF_HOME": filepath.Join(w.dirs.seen(cacheDir), "huggingface"),
 	}
+	if w.container == nil {
+		// The home folder is on the boot disk, which may be the small one. A container's own is on the
+		// job's disk, and may come with a cache that the job needs.
+		variables["XDG_CACHE_HOME"] = w.dirs.seen(cacheDir)
+		variables["TRITON_CACHE_DIR"] = filepath.Join(w.dirs.seen(cacheDir), "triton")
+	}
 	maps.Copy(variables, w.Job.Env)
 	maps.Copy(variables, map[string]string{
 		"MAYFLY_JOB_ID":         w.Job.ID,

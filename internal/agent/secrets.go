@@ -20,6 +20,9 @@ import (
 	"mayfly.dev/mayfly/internal/transfer"
 )
 
+// maxSecretBytes bounds the values together. Linux starts no program whose environment and arguments pass 2 MiB.
+const maxSecretBytes = 1 << 20
+
 var errSecretRefused = errors.New("cannot be read")
 
 // resolveSecrets returns each variable's value. Values live in memory and in the job's environment only.
@@ -33,6 +36,7 @@ func resolveSecrets(ctx context.Context, access cloudapi.Access, project string,
 		return nil, fmt.Errorf("connect to Secret Manager: %w", err)
 	}
 	defer client.Close()
+	total := 0
 	for _, variable := range slices.Sorted(maps.Keys(names)) {
 		err := transfer.Retry(ctx, fetchPatience, func() (err error) {
 			values[variable], err = readSecret(ctx, client, secretVersion(project, names[variable]))
@@ -43,6 +47,9 @@ func resolveSecrets(ctx context.Context, access cloudapi.Access, project string,
 		}
 		if err != nil {
 			return nil, fmt.Errorf("read the secret %s: %w", names[variable], err)
+		}
+		if total += len(values[variable]); total > maxSecretBytes {
+			return nil, unmet("with %s, the secrets' values are over the limit of %d KiB", variable, maxSecretBytes>>10)
 		}
 	}
 	return values, nil

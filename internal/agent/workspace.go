@@ -56,18 +56,23 @@ func (w *workspace) Checkpoints() snapshot.Folder {
 
 func (w *workspace) Open(ctx context.Context, restored string) (Sandbox, error) {
 	debug.FreeOSMemory()
+	disks := &diskWatch{places: w.places()}
 	var err error
-	if w.output, err = startOutput(ctx, w); err != nil {
+	if w.output, err = startOutput(ctx, w, defaultLogLimits, disks); err != nil {
 		return nil, err
 	}
 	variables := w.variables(restored)
 	if w.container == nil {
-		return w.host(variables), nil
+		w.checkSharedMemory()
+		return w.watch(ctx, w.host(variables), disks), nil
 	}
 	if err := openUp(w.dirs.job); err != nil {
 		return nil, err
 	}
-	return w.container, w.container.open(ctx, w, variables)
+	if err := w.container.open(ctx, w, variables); err != nil {
+		return nil, err
+	}
+	return w.watch(ctx, w.container, disks), nil
 }
 
 func (w *workspace) FinishLog() {

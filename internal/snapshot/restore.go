@@ -37,10 +37,8 @@ func restore(ctx context.Context, mover transfer.Mover, snapshot protocol.Snapsh
 	if err != nil {
 		return err
 	}
-	for _, entry := range manifest.Entries {
-		if !filepath.IsLocal(snapshot.Path) || !filepath.IsLocal(entry.Path) {
-			return fmt.Errorf("%q %w", entry.Path, transfer.ErrUnsafePath)
-		}
+	if err := manifest.validate(snapshot.Path); err != nil {
+		return err
 	}
 	err = transfer.Each(ctx, manifest.Entries, func(ctx context.Context, i int, entry Entry) error {
 		if !entry.Mode.IsRegular() {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io/fs"
 	"strconv"
+	"syscall"
 	"time"
 
 	"mayfly.dev/mayfly/internal/protocol"
@@ -39,6 +40,9 @@ func contentName(prefix string, index int) string { return prefix + "files/" + s
 // upload stores a committed checkpoint.
 func upload(ctx context.Context, mover transfer.Mover, folder Folder, commit Commit, prefix string) (protocol.Snapshot, error) {
 	pinned, err := folder.Pin(commit)
+	if errors.Is(err, syscall.ENOSPC) {
+		return protocol.Snapshot{}, err // There will be room once the job is gone.
+	}
 	if err != nil {
 		return protocol.Snapshot{}, fmt.Errorf("%w: %w", ErrUnfit, err)
 	}

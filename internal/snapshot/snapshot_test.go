@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"sync"
+	"syscall"
 	"testing"
 	"time"
 
@@ -91,6 +92,21 @@ func describeTree(t *testing.T, dir string) map[string]string {
 		return nil
 	}))
 	return tree
+}
+
+type fullDisk struct{ Disk }
+
+func (fullDisk) Pin(Commit) (Pinned, error) {
+	return nil, &fs.PathError{Op: "mkdir", Err: syscall.ENOSPC}
+}
+
+func TestACommitOnAFullDiskIsSavedOnceThereIsRoom(t *testing.T) {
+	b := newBench(t)
+	b.write("step-1/weights", "step-1/"+CommitFile)
+	b.Folder = fullDisk{b.Disk}
+	require.ErrorIs(t, b.SaveNewest(t.Context()), syscall.ENOSPC)
+	b.Folder = b.Disk
+	assert.Equal(t, []string{"step-1"}, b.save())
 }
 
 func TestARestoreIsFaithful(t *testing.T) {
