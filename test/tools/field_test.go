@@ -71,9 +71,8 @@ run: |
 	warnings := strings.Join(status.Attempts[0].Warnings, "\n")
 	assert.Contains(t, warnings, "exited 0, but the disk is full")
 	assert.Contains(t, warnings, "some of the log is dropped")
-	log := c.Do("logs", "loud")
-	assert.True(t, strings.Contains(log, "bytes of output are dropped here: it came faster than Storage took it, and the disk had no room"))
-	assert.True(t, strings.HasSuffix(log, "\x00the traceback\n"))
+	log := strings.ReplaceAll(c.Do("logs", "loud"), "\x00", "")
+	assert.Regexp(t, `dropped here: it came faster than Storage took it, and the disk had no room for it]\nthe traceback\n$`, log)
 
 	c.Submit("home", `run: cat /dev/zero > ~/large`)
 	assert.Contains(t, c.Finish("home", 1).Message, "the disk is full at "+home+"; write under $TMPDIR")
