@@ -57,11 +57,12 @@ bench:
 
 # Each target runs for this long. What one finds is written under its package's testdata, and fails `make test` from then on.
 FUZZTIME := 1m
+FUZZ := go test -run '^$$' -fuzztime $(FUZZTIME) -fuzzminimizetime 100x -fuzz
 fuzz:
-	go test -run '^$$' -fuzz '^FuzzParse$$' -fuzztime $(FUZZTIME) ./internal/spec
-	go test -run '^$$' -fuzz '^FuzzDecodePush$$' -fuzztime $(FUZZTIME) ./internal/events
-	go test -run '^$$' -fuzz '^FuzzAuditEntry$$' -fuzztime $(FUZZTIME) ./internal/events
-	go test -run '^$$' -fuzz '^FuzzManifest$$' -fuzztime $(FUZZTIME) ./internal/snapshot
+	$(FUZZ) '^FuzzParse$$' ./internal/spec
+	$(FUZZ) '^FuzzDecodePush$$' ./internal/events
+	$(FUZZ) '^FuzzAuditEntry$$' ./internal/events
+	$(FUZZ) '^FuzzManifest$$' ./internal/snapshot
 
 tools:
 	.ci/install-tools $(TOOLS)

@@ -32,6 +32,7 @@ func FuzzDecodePush(f *testing.F) {
 	for _, name := range []string{"push-submit", "push-minimal", "push-dead-letter", "push-gcs-finalize", "push-logsink-preempted", "cloudevent-structured"} {
 		f.Add(sample.Google(f, name))
 	}
+	f.Add([]byte(`{"message":{"messageId":"1","publishTime":"2026-01-01T00:00:00+24:00"}}`))
 	f.Fuzz(func(t *testing.T, body []byte) {
 		message, err := DecodePush(bytes.NewReader(body))
 		if err != nil {

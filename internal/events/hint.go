@@ -3,6 +3,7 @@ package events
 import (
 	"encoding/json"
 	"path"
+	"regexp"
 	"strings"
 
 	"mayfly.dev/mayfly/internal/protocol"
@@ -19,6 +20,9 @@ type Hint struct {
 	// System marks something that Compute did by itself, such as a preemption.
 	System bool
 }
+
+// The zone becomes part of a request's path.
+var zonePattern = regexp.MustCompile(`^[a-z0-9-]*$`)
 
 // HintOf finds the job that a bucket notification or an audit entry is about.
 // It reports false for a message that concerns no job of this deployment.
@@ -44,5 +48,5 @@ func HintOf(message Message, deployment protocol.Deployment) (Hint, bool) {
 	}
 	vm, ok := protocol.ParseVMName(path.Base(entry.ProtoPayload.ResourceName))
 	hint := Hint{Key: vm.Key, Zone: entry.Resource.Labels.Zone, VM: vm, System: strings.HasSuffix(entry.LogName, "system_event")}
-	return hint, ok && vm.Deployment == deployment.Name
+	return hint, ok && vm.Deployment == deployment.Name && zonePattern.MatchString(hint.Zone)
 }

@@ -69,5 +69,9 @@ func DecodePush(body io.Reader) (Message, error) {
 		return Message{}, errors.New("decode the push: it holds no message with an ID")
 	}
 	message.Subscription = shortName(push.Subscription)
+	// Go reads some times that it will not write, and this one is stored with the job.
+	if _, err := message.PublishedAt.MarshalJSON(); err != nil {
+		return Message{}, fmt.Errorf("decode the push: %w", err)
+	}
 	return *message, nil
 }
