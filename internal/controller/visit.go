@@ -73,7 +73,7 @@ func (c *Controller) open(ctx context.Context, key protocol.Key) (*visit, error)
 }
 
 func (v *visit) reload(ctx context.Context) error {
-	record, err := store.Load[job.Record](ctx, v.Control, protocol.RecordName(v.record.Key()))
+	record, err := store.Reload(ctx, v.Control, protocol.RecordName(v.record.Key()), store.Stored[job.Record]{Value: v.record, Bytes: v.stored})
 	if err == nil {
 		v.record, v.generation, v.stored = record.Value, record.Generation, record.Bytes
 	}

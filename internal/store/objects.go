@@ -2,6 +2,7 @@
 package store
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -69,9 +70,18 @@ type Stored[T any] struct {
 
 // Load reads one of Mayfly's versioned documents. Of one that is unreadable it returns the generation alone.
 func Load[T any](ctx context.Context, objects Objects, name string) (Stored[T], error) {
+	return Reload(ctx, objects, name, Stored[T]{})
+}
+
+// Reload is Load that decodes nothing if the document is as it was.
+func Reload[T any](ctx context.Context, objects Objects, name string, was Stored[T]) (Stored[T], error) {
 	data, generation, err := objects.Read(ctx, name)
 	if err != nil {
 		return Stored[T]{}, err
+	}
+	if len(was.Bytes) > 0 && bytes.Equal(data, was.Bytes) {
+		was.Generation = generation
+		return was, nil
 	}
 	document, err := protocol.Decode[T](data)
 	if err != nil {
