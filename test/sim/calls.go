@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"time"
+
+	"mayfly.dev/mayfly/internal/job"
 )
 
 var (
@@ -92,6 +94,7 @@ type request struct {
 func (a *actor) call(ctx context.Context, r request) error {
 	d := a.roll(a.name, r.verb, r.name)
 	a.turn(d)
+	a.letFinish(d, r.name)
 	stalls := a.stalls(d, r.name)
 	if stalls > 0 && d.chance(0.5) {
 		a.freeze(stalls, d)
@@ -106,6 +109,26 @@ func (a *actor) call(ctx context.Context, r request) error {
 		_ = a.Sleep(ctx, wait) // The call has failed either way.
 	}
 	return err
+}
+
+// letFinish holds a handler's call back until the job's VM has reported its end and vanished. By chance
+// alone that would almost never fall between two calls.
+func (a *actor) letFinish(d *dice, subject string) {
+	if a.vm != nil || !a.draws(vanishedBetweenCalls, d) {
+		return
+	}
+	t := a.taskOf(subject)
+	for _, vm := range a.compute.vms {
+		if t != nil && vm.truth.Job == t.id && vm.phase == publishing && vm.State == job.VMRunning && vm.vanished == nil {
+			waiting, vanished := context.WithTimeout(a.life, time.Minute)
+			defer vanished()
+			vm.vanished = vanished
+			a.Unlock()
+			<-waiting.Done()
+			a.turn(d)
+			return
+		}
+	}
 }
 
 // stalls draws how long a handler stands still, on one side of a call or the other.

@@ -80,6 +80,7 @@ func (c computeClient) insert(d *dice, ref gce.Ref, r gce.Request, stray bool) j
 	if c.strikes(quotaBusy, d, ref.Name) {
 		// Refused outright, so there is no operation, and the same request may pass next time.
 		c.compute.refusedOutright[ref] = true
+		c.auditor.Refused(r.Assignment.JobID)
 		return job.Insert{Done: true, Refusal: job.Refusal{Kind: job.RefusedQuota, Message: "the quota is in use"}}
 	}
 	insert := &job.Insert{Operation: ref.Name}
@@ -97,6 +98,7 @@ func (c computeClient) insert(d *dice, ref gce.Ref, r gce.Request, stray bool) j
 		insert.Done, insert.DoneAt = true, time.Now()
 		if refused {
 			insert.Refusal = job.Refusal{Kind: job.RefusedStockout, Message: "the zone is sold out"}
+			c.auditor.Refused(r.Assignment.JobID)
 			vm.vanish()
 			vm.dropDisk()
 		} else {

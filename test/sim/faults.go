@@ -27,17 +27,18 @@ var (
 
 // For each call.
 var (
-	handlerKilled = newFault("handler killed between two calls", 0.02)
-	callStalled   = newFault("handler stalled between two calls", 0.015)
-	handlerZombie = newFault("handler running on past its timeout", 0.003)
-	callFailed    = newFault("call failed", 0.04)
-	replyLost     = newFault("call succeeded and lost its reply", 0.06)
-	callLate      = newFault("call timed out and landed later", 0.02)
-	ownConflict   = newFault("412 from the caller's own retry", 0.06)
-	rivalConflict = newFault("412 from a rival", 0)
-	throttled     = newFault("429", 0.5)
-	listPartial   = newFault("partial list", 0.1)
-	pageEmpty     = newFault("empty list page", 0.1)
+	handlerKilled        = newFault("handler killed between two calls", 0.02)
+	callStalled          = newFault("handler stalled between two calls", 0.015)
+	handlerZombie        = newFault("handler running on past its timeout", 0.003)
+	vanishedBetweenCalls = newFault("VM finished and vanished between two calls", 0.05)
+	callFailed           = newFault("call failed", 0.04)
+	replyLost            = newFault("call succeeded and lost its reply", 0.06)
+	callLate             = newFault("call timed out and landed later", 0.02)
+	ownConflict          = newFault("412 from the caller's own retry", 0.06)
+	rivalConflict        = newFault("412 from a rival", 0)
+	throttled            = newFault("429", 0.5)
+	listPartial          = newFault("partial list", 0.1)
+	pageEmpty            = newFault("empty list page", 0.1)
 )
 
 // For each request to Compute.

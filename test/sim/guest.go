@@ -134,13 +134,26 @@ func (v *vm) wrote(d *dice, name string, data []byte) {
 		v.enter(waiting, pick(d, 50*time.Millisecond, 30*time.Second))
 	case strings.HasPrefix(name, protocol.SignalPrefix):
 		if bytes.Contains(data, []byte(`"ending"`)) {
-			v.enter(finished, pick(d, time.Second, time.Minute))
+			v.finish(d)
 		}
 		w.publish(w.newMessage("report hint", name, nil, map[string]string{"objectId": name, "bucketId": w.data.name, "eventType": "OBJECT_FINALIZE"}))
 	case strings.HasPrefix(name, "checkpoints/") && w.strikes(checkpointRotted, d, name):
 		w.auditor.Rotted(v.truth.Job)
 		w.data.objects[name].data = bytes.ToUpper(data[1:])
 	}
+}
+
+// finish follows the final report.
+func (v *vm) finish(d *dice) {
+	v.enter(finished, pick(d, time.Second, time.Minute))
+	if v.vanished == nil || v.State != job.VMRunning {
+		return
+	}
+	v.world.note(vanishedBetweenCalls, v.Name)
+	v.cutPower()
+	v.vanish()
+	v.dropDisk()
+	v.vanished()
 }
 
 func (g *guest) value(path string) string {

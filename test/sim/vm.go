@@ -33,6 +33,8 @@ type vm struct {
 	boots int
 	// guest is nil while no agent runs.
 	guest *guest
+	// vanished is set while a handler waits for the VM to finish and vanish.
+	vanished func()
 }
 
 func (w *world) newVM(ref gce.Ref, truth *promise.VM) *vm {

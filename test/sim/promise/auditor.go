@@ -75,6 +75,8 @@ type job struct {
 	result   []byte
 	notified bool
 	launches map[int]*launch
+	// refusedAt is when Compute last really failed to give it a VM.
+	refusedAt time.Time
 
 	runs []*Run
 	// reported holds the ending of each attempt whose final report became durable while its VM lived.

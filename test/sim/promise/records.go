@@ -146,7 +146,7 @@ func (a *Auditor) checkVerdict(j *job) {
 			failures++
 		}
 	}
-	searchedLong := time.Since(r.SubmittedAt) > capacityWait-clockSlack
+	searchedLong := time.Since(r.SubmittedAt) > capacityWait-clockSlack && time.Since(j.refusedAt) < capacityWait/4
 	justified := map[string]bool{
 		"succeeded ":            true,
 		"cancelled ":            len(a.cancels(j)) > 0,

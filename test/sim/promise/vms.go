@@ -42,6 +42,9 @@ func (a *Auditor) Created(vm *VM) {
 	}
 }
 
+// Refused notes that Compute would not give a job a VM.
+func (a *Auditor) Refused(id string) { a.job(id).refusedAt = time.Now() }
+
 // Booted notes that an agent has started.
 func (vm *VM) Booted() { vm.alive = true }
 
