@@ -149,10 +149,14 @@ const (
 	chunksAhead  = 16
 )
 
+// bytesAhead bounds what is read side by side: the reads share the user's link, and each has a time limit.
+const bytesAhead = 8 << 20
+
 // inOrder reads a listing's objects several at a time, and yields the results in the listing's order.
 func inOrder[T any](ctx context.Context, listing iter.Seq2[store.Object, error], readAhead int, read func(context.Context, store.Object) (T, error)) iter.Seq2[T, error] {
 	return func(yield func(T, error) bool) {
 		var batch []store.Object
+		var batchBytes int64
 		flush := func() bool {
 			results, errs := make([]T, len(batch)), make([]error, len(batch))
 			var reads sync.WaitGroup
@@ -160,7 +164,7 @@ func inOrder[T any](ctx context.Context, listing iter.Seq2[store.Object, error],
 				reads.Go(func() { results[i], errs[i] = read(ctx, object) })
 			}
 			reads.Wait()
-			batch = nil
+			batch, batchBytes = nil, 0
 			for i := range results {
 				if !yield(results[i], errs[i]) {
 					return false
@@ -174,7 +178,8 @@ func inOrder[T any](ctx context.Context, listing iter.Seq2[store.Object, error],
 				yield(none, err)
 				return
 			}
-			if batch = append(batch, object); len(batch) == readAhead && !flush() {
+			batch, batchBytes = append(batch, object), batchBytes+object.Size
+			if (len(batch) == readAhead || batchBytes >= bytesAhead) && !flush() {
 				return
 			}
 		}

@@ -9,6 +9,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"mayfly.dev/mayfly/test/harness"
 )
 
 func TestAJobPastALimitIsRefusedAtEveryDoor(t *testing.T) {
@@ -44,6 +46,21 @@ func TestJobsAtTheLimitsRun(t *testing.T) {
 		c.Finish(id, succeeded)
 		assert.Equal(t, output, c.Do("logs", id))
 	}
+}
+
+func TestSecretsPastTheLimitFailTheJobAtOnce(t *testing.T) {
+	c := newCloud(t)
+	store := c.Command(harness.Binary("mayfly"), "local", "secret", "large")
+	store.Stdin = strings.NewReader(strings.Repeat("x", 64<<10))
+	store.Expect(0)
+	job := "run: echo ran\nsecrets:\n"
+	for i := range 40 {
+		job += fmt.Sprintf("  KEY_%d: large\n", i)
+	}
+	c.Submit("job", job)
+	status := c.Finish("job", jobFailed)
+	assert.Equal(t, "dependency", status.Reason)
+	assert.Contains(t, status.Message, "over the limit of 1024 KiB")
 }
 
 // headersOnly is an archive whose files have no content, whatever they claim.
