@@ -112,7 +112,8 @@ func TestASweepReadsOnlyTheVMsOfJobsThatNeedSomething(t *testing.T) {
 			require.Equal(t, job.Running, cloud.record.State)
 			listed := gce.Resource{Name: cloud.record.Node(1).VMName("test").String(), VM: cloud.vm}
 			c.change(cloud, &listed.VM)
-			require.NoError(t, controller.sweepJob(t.Context(), cloud.record.Key(), controller.listed(gce.Inventory{Resources: []gce.Resource{listed}})))
+			s := &sweep{Controller: controller, listed: controller.listed(gce.Inventory{Resources: []gce.Resource{listed}})}
+			require.NoError(t, s.visitJob(t.Context(), cloud.record.Key()))
 			assert.Equal(t, c.reads, cloud.reads)
 			assert.Equal(t, c.deleted, cloud.deleted)
 		})

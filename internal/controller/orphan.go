@@ -27,15 +27,21 @@ const (
 // Judge is the reaper's rule. Call it after the resource was listed, and after the control bucket has answered a
 // listing: were the bucket missing, everything would look an orphan. The error says why a standing is Unknown.
 func Judge(ctx context.Context, control store.Objects, deployment string, resource gce.Resource) (Standing, error) {
+	return judge(deployment, resource, func(key protocol.Key) (store.Stored[job.Record], error) {
+		return store.Load[job.Record](ctx, control, protocol.RecordName(key))
+	})
+}
+
+func judge(deployment string, resource gce.Resource, read func(protocol.Key) (store.Stored[job.Record], error)) (Standing, error) {
 	name, ok := protocol.ParseVMName(resource.Name)
 	if !ok || name.Deployment != deployment {
 		return Foreign, nil
 	}
-	record, _, err := store.ReadJSON[job.Record](ctx, control, protocol.RecordName(name.Key))
+	record, err := read(name.Key)
 	switch {
 	case store.Ignore(err, store.ErrNotFound) != nil:
 		return Unknown, err // An unreadable record owns its VMs.
-	case record.Owns(name.Launch):
+	case record.Value.Owns(name.Launch):
 		return Owned, nil
 	default:
 		return Orphan, nil

@@ -5,18 +5,32 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync"
 	"time"
 
 	"golang.org/x/sync/errgroup"
 
 	"mayfly.dev/mayfly/internal/gce"
+	"mayfly.dev/mayfly/internal/job"
 	"mayfly.dev/mayfly/internal/logging"
 	"mayfly.dev/mayfly/internal/protocol"
 	"mayfly.dev/mayfly/internal/store"
 )
 
-// sweepWidth is how many jobs or orphans a sweep handles at once.
-const sweepWidth = 32
+const (
+	// sweepWidth is how many jobs or orphans a sweep handles at once.
+	sweepWidth = 32
+	// maxKeptRecord bounds the memory that a sweep spends to read each record once rather than twice.
+	maxKeptRecord = 16 << 10
+)
+
+// sweep is the working state of one call to Sweep.
+type sweep struct {
+	*Controller
+	listed listedCompute
+	// kept holds the records that the reaper read, by key, for the visits that follow.
+	kept sync.Map
+}
 
 // Sweep is the only timer, and the backstop for every lost event. It reaps what no record owns,
 // then visits each active job that is due. It never reads finished jobs.
@@ -25,9 +39,9 @@ func (c *Controller) Sweep(ctx context.Context) error {
 	// Listed before anything is reaped: were the control bucket missing, every VM would look an orphan.
 	markers, err := store.Collect(c.Control.List(ctx, protocol.MarkerPrefix, ""))
 	if err == nil {
-		reapErr := each(inventory.Resources, func(r gce.Resource) error { return c.reap(ctx, r) })
-		listed := c.listed(inventory)
-		err = errors.Join(reapErr, each(c.due(markers), func(key protocol.Key) error { return c.sweepJob(ctx, key, listed) }))
+		s := &sweep{Controller: c, listed: c.listed(inventory)}
+		reapErr := each(inventory.Resources, func(r gce.Resource) error { return s.reap(ctx, r) })
+		err = errors.Join(reapErr, each(c.due(markers), func(key protocol.Key) error { return s.visitJob(ctx, key) }))
 	}
 	if err = errors.Join(inventoryErr, err); err == nil {
 		// Only its age matters: that is how doctor tells a sweep that has stalled.
@@ -52,19 +66,26 @@ func each[T any](items []T, work func(T) error) error {
 }
 
 // reap deletes a VM or a loose disk that its record, read after the listing, disowns.
-func (c *Controller) reap(ctx context.Context, resource gce.Resource) error {
+func (s *sweep) reap(ctx context.Context, resource gce.Resource) error {
 	if !Reapable(resource) {
 		return nil
 	}
-	if standing, err := Judge(ctx, c.Control, c.Deployment.Name, resource); standing != Orphan {
+	standing, err := judge(s.Deployment.Name, resource, func(key protocol.Key) (store.Stored[job.Record], error) {
+		record, err := store.Load[job.Record](ctx, s.Control, protocol.RecordName(key))
+		if err == nil && len(record.Bytes) <= maxKeptRecord {
+			s.kept.Store(key, record)
+		}
+		return record, err
+	})
+	if standing != Orphan {
 		return err
 	}
-	c.Log.Warn("reaping an orphan", logging.JobID, resource.JobID, "kind", resource.Kind, "name", resource.Name, "zone", resource.Zone)
+	s.Log.Warn("reaping an orphan", logging.JobID, resource.JobID, "kind", resource.Kind, "name", resource.Name, "zone", resource.Zone)
 	ref := gce.Ref{Zone: resource.Zone, Name: resource.Name}
 	if resource.Kind == gce.KindDisk {
-		return c.Compute.DeleteDisk(ctx, ref)
+		return s.Compute.DeleteDisk(ctx, ref)
 	}
-	return c.Compute.DeleteVM(ctx, ref)
+	return s.Compute.DeleteVM(ctx, ref)
 }
 
 // due returns the jobs to visit, starting at a different one each time, so that a sweep which runs
@@ -82,9 +103,17 @@ func (c *Controller) due(markers []store.Object) []protocol.Key {
 	return slices.Concat(keys[start:], keys[:start])
 }
 
-func (c *Controller) sweepJob(ctx context.Context, key protocol.Key, listed listedCompute) error {
-	v, err := c.resume(ctx, key)
-	if err != nil || v.needsNothing(ctx, listed) {
+func (s *sweep) takeUp(ctx context.Context, key protocol.Key) (*visit, error) {
+	kept, _ := s.kept.LoadAndDelete(key)
+	if record, ok := kept.(store.Stored[job.Record]); ok {
+		return s.newVisit(record), nil
+	}
+	return s.resume(ctx, key)
+}
+
+func (s *sweep) visitJob(ctx context.Context, key protocol.Key) error {
+	v, err := s.takeUp(ctx, key)
+	if err != nil || v.needsNothing(ctx, s.listed) {
 		return store.Ignore(err, store.ErrNotFound)
 	}
 	if _, err := v.pass(ctx); err != nil {
