@@ -46,16 +46,21 @@ func TestThePromisesHold(t *testing.T) {
 	tally, began := NewTally(), time.Now()
 	var mu sync.Mutex
 	var started atomic.Uint64
-	var broken atomic.Bool
+	var breaches atomic.Int64
+	// A soak goes on for a while, so that one long run can find several faults.
+	enough := int64(1)
+	if *soak {
+		enough = 10
+	}
 	t.Run("worlds", func(t *testing.T) {
 		for range runtime.GOMAXPROCS(0) {
 			t.Run("core", func(t *testing.T) {
 				t.Parallel()
-				for n := started.Add(1); n <= worlds && !broken.Load(); n = started.Add(1) {
+				for n := started.Add(1); n <= worlds && breaches.Load() < enough; n = started.Add(1) {
 					seed := *firstSeed + n - 1
 					outcome := play(t, seed)
-					if outcome.Breach != nil && !broken.Swap(true) {
-						t.Fatalf("seed %d\n\n%s\n%v\n\nTo repeat it: go test ./test/sim -run Hold -jobs %d -seed %[1]d", seed, outcome.Story(), outcome.Breach, jobsInAWorld)
+					if outcome.Breach != nil && breaches.Add(1) <= enough {
+						t.Errorf("seed %d\n\n%s\n%v\n\nTo repeat it: go test ./test/sim -run Hold -jobs %d -seed %[1]d", seed, outcome.Story(), outcome.Breach, jobsInAWorld)
 					}
 					mu.Lock()
 					if tally.Add(outcome.Tally); *tellStory {

@@ -52,7 +52,7 @@ func newTask(d *dice, id string) *task {
 		keys: pick(d, "gpu: H100:8\n", "gpu: L4\nsetup: "+setupScript+"\n", "gpu: H100:8\nsetup: "+setupScript+"\n", "gpu: T4\ncapacity: [spot, on-demand]\n"),
 	}
 	switch {
-	case d.chance(0.06):
+	case d.chance(0.05):
 		t.steps, t.stepTime, t.checkpoints = 12, d.between(30*time.Minute, 36*time.Minute), true
 	case d.chance(0.3):
 		t.Timeout = d.between(time.Minute, 30*time.Minute).Round(time.Second)
