@@ -194,7 +194,7 @@ func (a *app) summarise(ctx context.Context, c *client.Client, status job.Status
 
 // lastOutput is a courtesy, so a log that cannot be read is passed over.
 func lastOutput(ctx context.Context, c *client.Client, status job.Status) string {
-	chunks, _ := c.Log(status.ID, len(status.Attempts)).Tail(ctx, lastLines)
+	chunks, _ := c.Log(status.ID, len(status.Attempts)).Glimpse(ctx, lastLines)
 	var output, shown strings.Builder
 	for _, chunk := range chunks {
 		output.Write(chunk.Data)

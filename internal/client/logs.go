@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"iter"
+	"math"
 	"slices"
 
 	"mayfly.dev/mayfly/internal/protocol"
@@ -58,13 +59,23 @@ func (l *Log) More(ctx context.Context) iter.Seq2[Chunk, error] {
 
 // Tail returns the last lines stored so far, reading only the chunks that hold them.
 func (l *Log) Tail(ctx context.Context, lines int) ([]Chunk, error) {
+	return l.tail(ctx, lines, math.MaxInt64)
+}
+
+// Glimpse is Tail within about the last megabyte, as a progress bar can make one line of a whole log.
+func (l *Log) Glimpse(ctx context.Context, lines int) ([]Chunk, error) {
+	return l.tail(ctx, lines, 1<<20)
+}
+
+func (l *Log) tail(ctx context.Context, lines int, bytesLeft int64) ([]Chunk, error) {
 	objects, err := store.Collect(l.objects.List(ctx, l.prefix, ""))
 	if err != nil || len(objects) == 0 {
 		return nil, err
 	}
 	l.last = objects[len(objects)-1].Name
 	var tail []Chunk
-	for i := len(objects) - 1; i >= 0 && lines > 0; i-- {
+	for i := len(objects) - 1; i >= 0 && lines > 0 && bytesLeft > 0; i-- {
+		bytesLeft -= objects[i].Size
 		chunk, err := l.read(ctx, objects[i])
 		if err != nil {
 			return nil, err
