@@ -301,3 +301,15 @@ func TestOperatorsHearOfLongWaitsAndSilence(t *testing.T) {
 	assert.Equal(t, []Alert{AlertLongWait}, s.after(time.Hour).refuse(Refusal{Kind: RefusedStockout}).Alerts)
 	assert.Equal(t, []Alert{AlertSilentAgent}, newStory(t, spec.Job{}).report(1, running).after(time.Hour).Alerts)
 }
+
+func TestAFailedReadDoesNotDeleteAVMThatOnlyHoldsTheName(t *testing.T) {
+	s := newStory(t, spec.Job{})
+	s.cancel = true
+	voided := &Agent{Claim: Voided}
+	s.see(1, Sighting{VM: VM{Foreign: true}, Agent: voided}).expect(Cancelled, Action{ActInsert, 1})
+	s.see(1, Sighting{Agent: voided}).expect(Cancelled, Action{ActInsert, 1})
+	assert.True(t, s.Unsettled)
+
+	// Once the insert is known to have made the VM, it is deleted even unread.
+	s.see(1, Sighting{Insert: Insert{Done: true}, Agent: voided}).expect(Cancelled, Action{ActDeleteVM, 1})
+}

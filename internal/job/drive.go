@@ -39,6 +39,9 @@ func (d *decider) tearDown(l *Launch, s Sighting) {
 	}
 	switch s.VM.State {
 	case VMRunning, VMStopped, VMUnknown:
+		if s.VM.State == VMUnknown && !l.gotVM() {
+			break // Nothing shows that the launch made a VM, so one that holds its name may be somebody else's.
+		}
 		if !s.History.Deleting && min(d.since(s.History.DeleteFailedAt), d.since(l.DeleteRetriedAt)) >= d.policy.DeleteRetry {
 			d.act(ActDeleteVM, l.Number)
 			if l.DeleteError != "" {
