@@ -77,6 +77,8 @@ func (a *app) cancelSelected(ctx context.Context, c *client.Client, s selection,
 		return fmt.Errorf("the cancel is published, but it is not known whether it took effect: %w", err)
 	case !saved:
 		a.say("The cancel of %s is published, but the submit function has not confirmed it for each yet.", counted(len(jobs), "job"))
+	case len(jobs) == 0 && !s.all:
+		a.say("No unfinished job has %s, so none is cancelled.", strings.Join(s.labels, " and "))
 	case len(jobs) == 0:
 		a.say("There is no unfinished job to cancel.")
 	default:

@@ -37,6 +37,8 @@ type Letter struct {
 	letter events.DeadLetter
 	// replayOf is the message ID under which a replay counts.
 	replayOf string
+	// nameless marks a job without an ID.
+	nameless bool
 }
 
 // IsCommand reports whether anything is lost with the letter.
@@ -61,9 +63,24 @@ func (c *Client) OpenDeadLetters(ctx context.Context) (*Mailbox, error) {
 		return nil, errors.Join(forOperators(err), m.Close(ctx))
 	}
 	for _, letter := range leased {
-		m.Letters = append(m.Letters, c.readLetter(ctx, letter))
+		l := c.readLetter(ctx, letter)
+		if l.nameless && l.Caution == "" {
+			l.Caution = copyAmong(m.Letters, l)
+		}
+		m.Letters = append(m.Letters, l)
 	}
 	return m, nil
+}
+
+// copyAmong warns of a job without an ID that an earlier letter may hold too. Pub/Sub can give a message up
+// more than once, and each copy would become a job under its own ID.
+func copyAmong(earlier []Letter, l Letter) string {
+	for _, other := range earlier {
+		if other.nameless && other.JobID != l.JobID && other.PublishedAt.Equal(l.PublishedAt) && other.Data == l.Data {
+			return "it has no ID, and may be a copy of the dead letter " + other.ID
+		}
+	}
+	return ""
 }
 
 // Close leaves the remaining letters for the next reader.
@@ -94,7 +111,7 @@ func (c *Client) readLetter(ctx context.Context, dead events.DeadLetter) Letter 
 	case l.Action == protocol.ActionSubmit:
 		parsed, err := spec.Parse(dead.Data, spec.Options{Market: c.Deployment.Market()})
 		if l.JobID = parsed.ID; err == nil && parsed.ID == "" {
-			l.JobID, l.Caution = protocol.DefaultID(l.replayOf), c.doubleOf(ctx, parsed, l)
+			l.nameless, l.JobID, l.Caution = true, protocol.DefaultID(l.replayOf), c.doubleOf(ctx, parsed, l)
 		}
 	default:
 		l.JobID, _ = spec.ParseReference(dead.Data) // Only to show; the controller judges it.

@@ -117,6 +117,7 @@ func TestCancelByLabelAndAll(t *testing.T) {
 		assert.Equal(t, []string{"c", "b", "a"}, idsOf(t, c.Do("cancel", "--all", "--dry-run", "--json")))
 		assert.Equal(t, []string{"b", "a"}, idsOf(t, c.Do("cancel", "--label", "client=acme", "--dry-run", "--json")))
 		assert.Equal(t, "[]\n", c.Do("cancel", "--label", "absent=", "--json"))
+		assert.Contains(t, c.Expect(0, "cancel", "--label", "client=amce").Stderr, "No unfinished job has client=amce")
 		assert.Equal(t, []string{"a"}, idsOf(t, c.Do("cancel", "--label", "client=acme", "--label", "note=x=1, y", "--json")))
 		c.Finish("a", cancelled)
 		assert.Equal(t, []string{"c", "b"}, idsOf(t, c.Do("cancel", "--all", "--json")))
@@ -256,4 +257,15 @@ func TestADeadLetterWithoutAnIDIsNotRunTwiceUnasked(t *testing.T) {
 	result := api.Expect(0, "dead-letters", "replay", "--all")
 	assert.Contains(t, result.Stderr, "may have been accepted as m-7")
 	assert.Empty(t, result.Stdout)
+}
+
+func TestAMessageThatWasGivenUpTwiceIsReplayedOnce(t *testing.T) {
+	api := newCloud(t).API()
+	letter := fmt.Sprintf(`{"data": %q, "attributes": {
+		"CloudPubSubDeadLetterSourceSubscription": "mayfly-local-submit", "CloudPubSubDeadLetterSourceTopicPublishTime": "2020-12-01T10:00:07.000+00:00"}}`,
+		base64.StdEncoding.EncodeToString([]byte("run: echo ran")))
+	api.OK(http.MethodPost, "/v1/projects/$MAYFLY_PROJECT/topics/mayfly-local-dead-letter:publish", `{"messages": [`+letter+","+letter+"]}")
+	result := api.Expect(0, "dead-letters", "replay", "--all")
+	assert.Contains(t, result.Stderr, "may be a copy of the dead letter")
+	assert.Contains(t, result.Stderr, "Replayed 1 dead letter.")
 }
