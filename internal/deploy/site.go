@@ -42,7 +42,12 @@ func (s *Site) bucket(role string) *store.Bucket {
 
 // Deployment reads the description that Terraform leaves in the control bucket.
 func (s *Site) Deployment(ctx context.Context) (protocol.Deployment, error) {
-	deployment, _, err := store.ReadJSON[protocol.Deployment](ctx, s.bucket("control"), protocol.DeploymentName)
+	var deployment protocol.Deployment
+	// Unlike the documents that the functions write, it has no version.
+	data, _, err := s.bucket("control").Read(ctx, protocol.DeploymentName)
+	if err == nil && json.Unmarshal(data, &deployment) != nil {
+		err = fmt.Errorf("%s is %w; deploy again to rewrite it", protocol.DeploymentName, store.ErrUnreadable)
+	}
 	switch {
 	case errors.Is(err, store.ErrNotFound):
 		return deployment, fmt.Errorf("%q in project %s: %w; check --project and --name", s.Name, s.Project, ErrNotDeployed)

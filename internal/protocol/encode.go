@@ -16,16 +16,7 @@ var currentHeader = fmt.Appendf(nil, `{"version":%d,`, Version)
 // Decode reads a versioned document. It passes over fields that it does not know.
 func Decode[T any](data []byte) (T, error) {
 	var document T
-	var header struct {
-		Version int `json:"version"`
-	}
-	var err error
-	if !bytes.HasPrefix(data, currentHeader) {
-		err = json.Unmarshal(data, &header)
-	}
-	if err == nil && header.Version > Version {
-		err = fmt.Errorf("%w: it has version %d and this one reads up to %d", ErrTooNew, header.Version, Version)
-	}
+	err := checkVersion(data)
 	if err == nil {
 		err = json.Unmarshal(data, &document)
 	}
@@ -33,6 +24,25 @@ func Decode[T any](data []byte) (T, error) {
 		return *new(T), err
 	}
 	return document, nil
+}
+
+func checkVersion(data []byte) error {
+	if bytes.HasPrefix(data, currentHeader) {
+		return nil
+	}
+	var header struct {
+		Version int `json:"version"`
+	}
+	switch err := json.Unmarshal(data, &header); {
+	case err != nil:
+		return err
+	case header.Version > Version:
+		return fmt.Errorf("%w: it has version %d and this one reads up to %d", ErrTooNew, header.Version, Version)
+	case header.Version < 1:
+		// Or {} would pass for a record that owns no VM.
+		return errors.New("it has no version")
+	}
+	return nil
 }
 
 // Encode writes a document as one line of JSON. It leaves <, > and & alone: escaped, a shell script
