@@ -1,6 +1,7 @@
 package controller
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -28,6 +29,8 @@ const (
 type sweep struct {
 	*Controller
 	listed listedCompute
+	// controls are nil if they could not be read.
+	controls *protocol.Controls
 	// kept holds the records that the reaper read, by key, for the visits that follow.
 	kept sync.Map
 }
@@ -41,6 +44,9 @@ func (c *Controller) Sweep(ctx context.Context) error {
 	if err == nil {
 		s := &sweep{Controller: c, listed: c.listed(inventory)}
 		reapErr := each(inventory.Resources, func(r gce.Resource) error { return s.reap(ctx, r) })
+		if len(markers) > 0 {
+			s.readControls(ctx)
+		}
 		err = errors.Join(reapErr, each(c.due(markers), func(key protocol.Key) error { return s.visitJob(ctx, key) }))
 	}
 	if err = errors.Join(inventoryErr, err); err == nil {
@@ -103,6 +109,16 @@ func (c *Controller) due(markers []store.Object) []protocol.Key {
 	return slices.Concat(keys[start:], keys[:start])
 }
 
+// readControls lets the sweep finish a cancel-all whose handler died.
+func (s *sweep) readControls(ctx context.Context) {
+	controls, _, err := store.ReadJSON[protocol.Controls](ctx, s.Control, protocol.ControlsName)
+	if err == nil {
+		s.controls = &controls
+	} else if !errors.Is(err, store.ErrNotFound) {
+		s.Log.Warn("read failed", "error", err)
+	}
+}
+
 func (s *sweep) takeUp(ctx context.Context, key protocol.Key) (*visit, error) {
 	kept, _ := s.kept.LoadAndDelete(key)
 	if record, ok := kept.(store.Stored[job.Record]); ok {
@@ -113,8 +129,11 @@ func (s *sweep) takeUp(ctx context.Context, key protocol.Key) (*visit, error) {
 
 func (s *sweep) visitJob(ctx context.Context, key protocol.Key) error {
 	v, err := s.takeUp(ctx, key)
-	if err != nil || v.needsNothing(ctx, s.listed) {
+	if err != nil {
 		return store.Ignore(err, store.ErrNotFound)
+	}
+	if v.controls = cmp.Or(v.controls, s.controls); v.needsNothing(ctx, s.listed) {
+		return nil
 	}
 	if _, err := v.pass(ctx); err != nil {
 		v.log.Error("visit failed", "error", err)
