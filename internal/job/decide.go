@@ -88,6 +88,7 @@ type decider struct {
 	actions   []Action
 	alerts    []Alert
 	unsettled bool
+	backedOff bool
 }
 
 func (d *decider) act(kind ActionKind, launch int) {
@@ -99,10 +100,15 @@ func (d *decider) alert(alert Alert) { d.alerts = append(d.alerts, alert) }
 func (d *decider) since(t time.Time) time.Duration { return d.now.Sub(t) }
 
 func (d *decider) wrapUp() {
+	allGone := d.findLaunch(func(*Launch) bool { return true }) == nil
+	// Not while any launch remains: one that was given up may yet get its VM, which the sweep must see.
+	if d.backedOff && allGone {
+		d.act(ActSleep, 0)
+	}
 	switch {
 	case !d.Indexed:
 		d.act(ActIndex, 0)
-	case d.State.Final() && d.findLaunch(func(*Launch) bool { return true }) == nil:
+	case d.State.Final() && allGone:
 		d.Released = true
 		d.act(ActAnnounce, 0)
 	}

@@ -163,6 +163,13 @@ func TestAHandlerThatStoodStillDoesNotTakeThatForSilence(t *testing.T) {
 	assert.Empty(t, decision.Actions)
 }
 
+func TestAVMThatLandsAsItsLaunchExpiresGoesOnIfItsAgentWins(t *testing.T) {
+	s := newStory(t, spec.Job{})
+	s.now = s.now.Add(time.Hour)
+	s.see(1, Sighting{VM: VM{State: VMAbsent}, Disk: Absent, Agent: &Agent{}}).expect(Provisioning, Action{ActVoid, 1})
+	s.report(1, running).expect(Running)
+}
+
 func TestAnAgentThatWinsItsClaimLateGoesOn(t *testing.T) {
 	s := newStory(t, spec.Job{})
 	s.see(1, Sighting{VM: VM{State: VMRunning, Sequence: 9}, Agent: &Agent{}}).after(16*time.Minute).expect(Provisioning, Action{ActVoid, 1})

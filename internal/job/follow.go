@@ -11,6 +11,7 @@ import (
 
 // follow brings a launch and its attempt up to date with what was seen.
 func (d *decider) follow(l *Launch, s Sighting) {
+	hadVM := l.gotVM()
 	d.followCompute(l, s)
 	// Judged before the claim is looked at: that was read after the VM, which may have been created between.
 	down := l.Inserted && (s.VM.State == VMStopped || s.VM.State == VMAbsent)
@@ -23,6 +24,9 @@ func (d *decider) follow(l *Launch, s Sighting) {
 		l.Claim, l.Inserted = Claimed, true
 		l.StartedAt, l.ClaimedAt = cmp.Or(l.StartedAt, s.VM.StartedAt, d.now), cmp.Or(l.ClaimedAt, d.now)
 		l.Preempted = l.Preempted || agent.Report.Noticed
+	}
+	if l.gotVM() && !hadVM {
+		d.Search = Search{}
 	}
 	if l.gotVM() {
 		d.startAttempt(l)
@@ -43,7 +47,6 @@ func (d *decider) follow(l *Launch, s Sighting) {
 func (d *decider) followCompute(l *Launch, s Sighting) {
 	l.Operation = cmp.Or(l.Operation, s.Insert.Operation)
 	l.Preempted = l.Preempted || !s.History.PreemptedAt.IsZero()
-	hadVM := l.gotVM()
 	switch {
 	case l.Inserted:
 	case s.VM.State == VMRunning || (s.Insert.Done && s.Insert.Refusal.Kind == ""):
@@ -53,9 +56,6 @@ func (d *decider) followCompute(l *Launch, s Sighting) {
 	case (l.Operation == "" || s.Insert.Forgotten) && d.now.After(l.ExpiresAt):
 		// No handler repeats the insert any more. Should one land even so, its claim is void and the sweep reaps it.
 		l.Inserted = true
-	}
-	if l.gotVM() && !hadVM {
-		d.Search = Search{}
 	}
 }
 
@@ -70,7 +70,7 @@ func (d *decider) noteStopped(l *Launch, s Sighting) {
 	}
 	switch {
 	case !l.gotVM():
-		l.retire("Compute created no VM")
+		// Only the void claim gives it up: another handler's insert may be landing, and its agent may win.
 	case l.Preempted:
 		l.retire("the VM was preempted")
 	default:

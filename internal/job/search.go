@@ -56,9 +56,7 @@ func (d *decider) search() *Launch {
 	}
 	backoff := min(d.policy.FirstBackoff<<min(s.Round, 10), d.policy.MaxBackoff)
 	*s = Search{Since: s.Since, Round: s.Round + 1, RetryAt: d.now.Add(backoff), Last: s.Last}
-	if d.findLaunch((*Launch).gotVM) == nil {
-		d.act(ActSleep, 0)
-	}
+	d.backedOff = true
 	return nil
 }
 
