@@ -28,15 +28,29 @@ type actor struct {
 	frozenUntil time.Time
 	// zombie marks a handler that its timeout does not stop.
 	zombie bool
+	// disturbed marks one that has met a fault.
+	disturbed bool
 }
 
 func (w *world) newActor(name, subject string, vm *vm) *actor {
 	a := &actor{world: w, name: name, vm: vm}
 	a.life, a.kill = context.WithCancel(context.Background())
-	if d := w.roll(name); w.strikes(clockSkewed, d, subject) {
+	if d := w.roll(name); a.strikes(clockSkewed, d, subject) {
 		a.skew = d.between(-time.Minute, time.Minute)
 	}
 	return a
+}
+
+func (a *actor) strikes(f *fault, d *dice, subject string) bool {
+	struck := a.world.strikes(f, d, subject)
+	a.disturbed = a.disturbed || struck
+	return struck
+}
+
+func (a *actor) suffers(outage *fault, subject string) bool {
+	suffered := a.world.suffers(outage, subject)
+	a.disturbed = a.disturbed || suffered
+	return suffered
 }
 
 // Now implements controller.Clock.

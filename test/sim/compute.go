@@ -21,13 +21,17 @@ type compute struct {
 	vms       []*vm
 	inserts   map[gce.Ref]*job.Insert
 	histories map[gce.Ref]*job.History
+	truths    map[gce.Ref]*promise.VM
 	// refusedOutright marks the requests that one handler saw refused, and another may yet repeat with success.
 	refusedOutright map[gce.Ref]bool
 	instances       int
 }
 
 func newCompute() compute {
-	return compute{inserts: map[gce.Ref]*job.Insert{}, histories: map[gce.Ref]*job.History{}, refusedOutright: map[gce.Ref]bool{}}
+	return compute{
+		inserts: map[gce.Ref]*job.Insert{}, histories: map[gce.Ref]*job.History{},
+		truths: map[gce.Ref]*promise.VM{}, refusedOutright: map[gce.Ref]bool{},
+	}
 }
 
 // find returns the VM that holds a name, if only by its disk.
@@ -51,7 +55,7 @@ func (c computeClient) read(ctx context.Context, verb, name string, read func(*d
 func (c computeClient) Insert(ctx context.Context, r gce.Request) (answer job.Insert, err error) {
 	ref := gce.Ref{Zone: r.Offer.Zone, Name: r.Assignment.VMName(deployment.Name).String()}
 	err = c.call(ctx, request{verb: "insert", name: ref.Name, outage: computeOutage, change: func(d *dice, abandoned bool) error {
-		if result := c.insert(d, ref, r, abandoned || c.zombie); !abandoned {
+		if result := c.insert(d, ref, r); !abandoned {
 			answer = result
 		}
 		return nil
@@ -69,7 +73,7 @@ func (w *world) operation(d *dice, ref gce.Ref) *job.Insert {
 	return insert
 }
 
-func (c computeClient) insert(d *dice, ref gce.Ref, r gce.Request, stray bool) job.Insert {
+func (c computeClient) insert(d *dice, ref gce.Ref, r gce.Request) job.Insert {
 	if earlier := c.operation(d, ref); earlier != nil {
 		return *earlier
 	}
@@ -85,7 +89,7 @@ func (c computeClient) insert(d *dice, ref gce.Ref, r gce.Request, stray bool) j
 	}
 	insert := &job.Insert{Operation: ref.Name}
 	c.compute.inserts[ref] = insert
-	vm := c.newVM(ref, &promise.VM{Job: r.Assignment.JobID, Launch: r.Assignment.Launch, RunLimit: r.RunLimit, Stray: stray || c.compute.refusedOutright[ref]})
+	vm := c.newVM(ref, &promise.VM{Job: r.Assignment.JobID, Launch: r.Assignment.Launch, RunLimit: r.RunLimit, Stray: c.compute.refusedOutright[ref]})
 	vm.spot, vm.notice = r.Offer.Capacity == "spot", time.Duration(r.Assignment.Notice)
 	vm.assign(r.Assignment)
 
@@ -137,10 +141,21 @@ func (c computeClient) History(ctx context.Context, ref gce.Ref) (answer job.His
 		}
 		if !history.PreemptedAt.IsZero() && time.Since(history.PreemptedAt) > operationLife && c.strikes(historyExpired, d, ref.Name) {
 			*history = job.History{Deleting: history.Deleting}
+			c.obscure(ref)
 		}
 		answer = *history
 	})
+	if err != nil {
+		c.do(func() { c.obscure(ref) })
+	}
 	return answer, err
+}
+
+// obscure excuses a handler that could not learn what became of a VM.
+func (w *world) obscure(ref gce.Ref) {
+	if truth := w.compute.truths[ref]; truth != nil {
+		truth.Troubled()
+	}
 }
 
 func (c computeClient) Disk(ctx context.Context, ref gce.Ref) (answer job.Presence, err error) {

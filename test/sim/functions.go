@@ -87,7 +87,7 @@ func (w *world) deliver(m *message, delivery int) {
 	}
 	w.invoke(fmt.Sprintf("%s %s/%d", m.kind, m.ID, delivery), m.subject,
 		func(c *controller.Controller, ctx context.Context) error { return m.handle(c, ctx, m.Message) },
-		func(ok bool) {
+		func(ok, _ bool) {
 			if !ok {
 				failed()
 			} else if m.answered != nil {
@@ -115,11 +115,15 @@ func (w *world) sweep() {
 	if w.suffers(controllerOutage, "") || w.strikes(hintLost, w.roll("sweep"), "a sweep") {
 		return
 	}
-	w.invoke("sweep "+strconv.Itoa(int(time.Since(w.began).Minutes())), "a sweep", (*controller.Controller).Sweep, func(bool) {})
+	w.invoke("sweep "+strconv.Itoa(int(time.Since(w.began).Minutes())), "a sweep", (*controller.Controller).Sweep, func(ok, disturbed bool) {
+		if ok && !disturbed {
+			w.auditor.Swept()
+		}
+	})
 }
 
-// invoke runs a handler, and tells its caller once whether it succeeded in time.
-func (w *world) invoke(name, subject string, handle func(*controller.Controller, context.Context) error, answer func(ok bool)) {
+// invoke runs a handler, and tells its caller once whether it succeeded in time, and whether it met a fault.
+func (w *world) invoke(name, subject string, handle func(*controller.Controller, context.Context) error, answer func(ok, disturbed bool)) {
 	a := w.newActor(name, subject, nil)
 	c := &controller.Controller{
 		Deployment: deployment, Policy: policy, Patience: 20 * time.Second,
@@ -130,7 +134,7 @@ func (w *world) invoke(name, subject string, handle func(*controller.Controller,
 			if !a.zombie {
 				a.kill()
 			}
-			answer(false)
+			answer(false, true)
 		})
 	})
 	w.pending++
@@ -138,7 +142,7 @@ func (w *world) invoke(name, subject string, handle func(*controller.Controller,
 		err := handle(c, a.life)
 		w.do(func() {
 			if w.pending--; timeout.Stop() {
-				answer(err == nil && a.life.Err() == nil)
+				answer(err == nil && a.life.Err() == nil, a.disturbed)
 			}
 			a.kill()
 		})

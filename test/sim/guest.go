@@ -48,6 +48,9 @@ func (v *vm) befall(d *dice, f *fault, drawnIn phase) {
 	if w.calm || v.State != job.VMRunning || v.preempted || (preemption && !v.spot) || (f == agentHung && v.guest == nil) {
 		return
 	}
+	if !preemption {
+		v.truth.Troubled()
+	}
 	switch f {
 	case preemptedWithNotice[drawnIn]:
 		w.note(preemptedWithNotice[v.phase], v.Name)
@@ -67,6 +70,7 @@ func (v *vm) befall(d *dice, f *fault, drawnIn phase) {
 		v.powerOff(pick(d, 0, 10*time.Second))
 	case agentHung:
 		w.note(f, v.Name)
+		v.truth.Hung()
 		v.guest.frozenUntil = time.Now().Add(d.between(time.Minute, pick(d, 8*time.Minute, 20*time.Minute, 1000*time.Hour)))
 	}
 }

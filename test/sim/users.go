@@ -88,13 +88,13 @@ func (w *world) populate(d *dice, jobs int) {
 	// Both carry this deployment's label, as a copied template would give them.
 	for _, name := range []string{"notebook", protocol.Node{JobID: "job-1", Launch: 9}.VMName("sim-2").String()} {
 		bystander := w.newVM(gce.Ref{Zone: "us-central1-a", Name: name}, &promise.VM{Bystander: true})
-		bystander.State = job.VMRunning
+		bystander.become(job.VMRunning)
 		w.after(d.between(0, rushHour), func() { bystander.audit("activity") })
 	}
 	if w.strikes(orphanPlanted, d, "") {
 		w.after(d.between(0, rushHour), func() {
 			name := protocol.Node{JobID: "forgotten", Launch: 1}.VMName(deployment.Name).String()
-			w.newVM(gce.Ref{Zone: "us-east4-a", Name: name}, &promise.VM{}).State = job.VMRunning
+			w.newVM(gce.Ref{Zone: "us-east4-a", Name: name}, &promise.VM{}).become(job.VMRunning)
 		})
 	}
 }
@@ -160,7 +160,7 @@ func (w *world) arrive(t *task) {
 	plan(idTaken, func() { w.submit(t, "train --differently") })
 	plan(recordUnreadable, func() {
 		name := protocol.RecordName(protocol.KeyOf(t.id))
-		w.control.garbled[name] = []byte(pick(d, `{"version": 1, "id": "`, `{"version": 99}`))
+		w.control.garbled[name] = []byte(pick(d, `{"version": 1, "id": "`, `{"version": 99}`, `{}`))
 		w.after(d.between(time.Minute, 20*time.Minute), func() {
 			w.tell(t.id, "the record is put right")
 			delete(w.control.garbled, name)

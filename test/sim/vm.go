@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"slices"
+	"sync"
 	"time"
 
 	"mayfly.dev/mayfly/internal/gce"
@@ -46,7 +47,7 @@ func (w *world) newVM(ref gce.Ref, truth *promise.VM) *vm {
 		Ref: ref, VM: job.VM{State: job.VMStarting}, world: w, truth: truth,
 		history: w.compute.histories[ref], id: w.compute.instances, edited: make(chan struct{}),
 	}
-	truth.Name = ref.Name
+	truth.Name, w.compute.truths[ref] = ref.Name, truth
 	w.compute.vms = append(w.compute.vms, v)
 	w.auditor.Created(truth)
 	return v
@@ -55,6 +56,11 @@ func (w *world) newVM(ref gce.Ref, truth *promise.VM) *vm {
 func (v *vm) roll(what string) *dice { return v.world.roll(v.Name, what) }
 
 func (v *vm) tell(what string) { v.world.tell(v.Name, "%s %s", v.Name, what) }
+
+func (v *vm) become(state job.VMState) {
+	v.State = state
+	v.truth.Steady(state != job.VMStarting && state != job.VMStopping)
+}
 
 func (v *vm) assign(assignment protocol.Assignment) {
 	text, err := json.Marshal(assignment)
@@ -79,11 +85,13 @@ func (v *vm) audit(log string) {
 }
 
 func (v *vm) start() {
-	v.State, v.StartedAt = job.VMRunning, time.Now()
+	v.become(job.VMRunning)
+	v.StartedAt = time.Now()
 	v.tell("is running")
 	v.world.maybeAfter(v.truth.RunLimit+v.roll("limit").between(0, 30*time.Second), func() {
 		if v.State == job.VMRunning {
 			v.world.note(runLimitReached, v.Name)
+			v.truth.Troubled()
 			v.end("the VM reached Compute's run limit", 30*time.Second)
 		}
 	})
@@ -99,7 +107,7 @@ func (v *vm) end(cause string, softOff time.Duration) {
 
 // shutDown sends the guest its soft-off signal, and cuts the power after a while.
 func (v *vm) shutDown(softOff time.Duration, then func()) {
-	v.State = job.VMStopping
+	v.become(job.VMStopping)
 	v.truth.Condemned()
 	if v.guest != nil && softOff > 0 {
 		v.guest.softOff()
@@ -135,7 +143,7 @@ func (v *vm) remove(then func()) {
 }
 
 func (v *vm) vanish() {
-	v.State = job.VMAbsent
+	v.become(job.VMAbsent)
 	v.truth.Deleted()
 	v.tell("is gone")
 }
@@ -156,6 +164,7 @@ func (v *vm) failToDelete(d *dice) {
 
 // powerOff leaves the VM stopped, with its disk billing and its run limit cleared.
 func (v *vm) powerOff(softOff time.Duration) {
+	v.truth.Troubled()
 	if v.State != job.VMRunning {
 		v.cutPower()
 		return
@@ -163,7 +172,9 @@ func (v *vm) powerOff(softOff time.Duration) {
 	v.shutDown(softOff, func() {
 		v.world.after(v.roll("stop").between(time.Second, 20*time.Second), func() {
 			if v.State == job.VMStopping {
-				v.State, v.StoppedAt, v.history.Cause = job.VMStopped, time.Now(), "the VM powered itself off"
+				v.become(job.VMStopped)
+				v.truth.Stopped()
+				v.StoppedAt, v.history.Cause = time.Now(), "the VM powered itself off"
 				v.tell("has stopped")
 				v.audit("system_event")
 			}
@@ -173,21 +184,28 @@ func (v *vm) powerOff(softOff time.Duration) {
 
 // preempt follows Compute's sequence: the flag, the notice, soft-off, power-off, deletion.
 func (v *vm) preempt(d *dice, notice time.Duration) {
-	v.preempted, v.history.PreemptedAt = true, time.Now()
-	v.truth.Condemned()
-	v.audit("system_event")
+	v.preempted = true
+	v.truth.Preempted()
+	// Google does not say whether its operation and its event come at the start of the notice or at its end.
+	announce := sync.OnceFunc(func() {
+		v.history.PreemptedAt = time.Now()
+		v.audit("system_event")
+	})
+	if d.chance(0.5) {
+		announce()
+	}
 	softOff := d.between(time.Second, 30*time.Second)
 	if notice == 0 && d.chance(0.5) {
 		softOff = 0
 	} else {
 		v.wakeWatchers()
 	}
-	// Google does not say which status a VM has during its notice.
+	// Nor does it say which status a VM has during its notice.
 	if d.chance(0.5) {
-		v.State = job.VMStopping
+		v.become(job.VMStopping)
 	}
 	v.world.after(notice+d.between(0, 20*time.Millisecond), func() {
-		if v.State != job.VMAbsent {
+		if announce(); v.State != job.VMAbsent {
 			v.shutDown(softOff, func() { v.remove(func() {}) })
 		}
 	})

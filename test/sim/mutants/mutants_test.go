@@ -74,6 +74,10 @@ var mutants = map[string]mutant{
 		"v.record.Digest != parsed.Digest()", "v.record.ID != parsed.ID",
 	}, "no lost job"},
 
+	"a cancel never reaches the VM": {"internal/job/plan.go", []string{
+		"if !runner.Order.Stop {", "if runner.Order.Stop {",
+	}, "no leak"},
+
 	"a restore ignores checksums": {"internal/transfer/transfer.go", []string{
 		"if !object.Gzipped && (", "if object.Gzipped && (",
 	}, "no torn checkpoint"},

@@ -29,7 +29,9 @@ const (
 	capacityWait   = 12 * time.Hour
 	maxLost        = 3
 	maxPreemptions = 100
-	clockSlack     = 2 * time.Minute
+	// longestStall is how long a handler may stand still between a read and what it does about it.
+	longestStall = 95 * time.Minute
+	clockSlack   = 2 * time.Minute
 )
 
 // Breach is a broken promise.
@@ -55,7 +57,9 @@ type Auditor struct {
 	data     map[string][]byte
 	markers  map[string]bool
 	rejected map[string]bool
-	calmAt   time.Time
+	// sweeps counts the undisturbed ones, which is time that the controller cannot say it did not have.
+	sweeps int
+	calmAt time.Time
 }
 
 // New returns an auditor of an empty cloud.
@@ -75,8 +79,9 @@ type job struct {
 	result   []byte
 	notified bool
 	launches map[int]*launch
-	// refusedAt is when Compute last really failed to give it a VM.
-	refusedAt time.Time
+	// suppliedAt is when Compute last gave it a VM, and refusedAtSweep when it last would not.
+	suppliedAt     time.Time
+	refusedAtSweep int
 
 	runs []*Run
 	// reported holds the ending of each attempt whose final report became durable while its VM lived.
@@ -96,7 +101,7 @@ type Terms struct {
 
 // launch is one request for a VM.
 type launch struct {
-	savedAt time.Time
+	requestedAt, retiredAt time.Time
 	// holder is the VM whose agent has the claim.
 	holder *VM
 }
@@ -112,7 +117,7 @@ func (a *Auditor) job(id string) *job {
 
 func (j *job) launch(number int) *launch {
 	if j.launches[number] == nil {
-		j.launches[number] = &launch{savedAt: time.Now()}
+		j.launches[number] = &launch{requestedAt: time.Now()}
 	}
 	return j.launches[number]
 }

@@ -59,6 +59,8 @@ func (a *Auditor) checkAnswer(c *Command) {
 	switch {
 	case same && rejected:
 		a.breach(NoDoubleRun, id, "message %s was refused, though it is the job that has the ID %s", c.MessageID, id)
+	case rejected && !c.Invalid && saved.ID == "":
+		a.breach(NoLostJob, id, "message %s was refused, though it is valid and no job has the ID %s", c.MessageID, id)
 	case !same && !rejected:
 		a.breach(NoLostJob, id, "message %s was acknowledged, but its job neither has the ID %s nor was refused", c.MessageID, id)
 	}
@@ -72,12 +74,20 @@ func (a *Auditor) cancels(j *job) []*Command {
 	})
 }
 
-// checkMayLaunch is for a job that has just asked for another VM.
-func (a *Auditor) checkMayLaunch(j *job) {
+// cancelAcknowledged returns a cancel that the job must by now be obeying.
+func (a *Auditor) cancelAcknowledged(j *job) *Command {
 	for _, c := range a.cancels(j) {
 		if !c.answeredAt.IsZero() && !c.publishedAt.Before(j.record.SubmittedAt) {
-			a.breach(NoLostJob, j.id, "%s asked for a VM after message %s, which cancels it, was acknowledged", j.id, c.MessageID)
+			return c
 		}
+	}
+	return nil
+}
+
+// checkMayLaunch is for a job that has just asked for another VM.
+func (a *Auditor) checkMayLaunch(j *job) {
+	if c := a.cancelAcknowledged(j); c != nil {
+		a.breach(NoLostJob, j.id, "%s asked for a VM after message %s, which cancels it, was acknowledged", j.id, c.MessageID)
 	}
 	var last *Command
 	for _, c := range a.commands {

@@ -15,9 +15,13 @@ type record struct {
 	Released    bool
 	SubmittedAt time.Time `json:"submitted_at"`
 	Job         struct{ Run string }
-	Launches    []struct{ Number int }
-	Attempts    []attempt
-	Artifacts   string
+	Launches    []struct {
+		Number      int
+		Retired     string
+		RequestedAt time.Time `json:"requested_at"`
+	}
+	Attempts  []attempt
+	Artifacts string
 }
 
 type attempt struct {
@@ -106,14 +110,20 @@ func (a *Auditor) recordSaved(j *job, now record) {
 	}
 	for _, l := range now.Launches {
 		if j.launches[l.Number] == nil {
-			j.launch(l.Number)
+			j.launch(l.Number).requestedAt = l.RequestedAt
 			a.checkMayLaunch(j)
+		}
+		if known := j.launches[l.Number]; l.Retired != "" && known.retiredAt.IsZero() {
+			known.retiredAt = time.Now()
 		}
 	}
 	for i, at := range now.Attempts {
 		if at.Outcome != "" && (i >= len(before.Attempts) || before.Attempts[i].Outcome == "") {
 			a.checkOutcome(j, at)
 		}
+	}
+	if len(now.Attempts) > len(before.Attempts) {
+		j.suppliedAt = time.Now()
 	}
 	if now.final() && !before.final() {
 		j.finalAt = time.Now()
@@ -133,6 +143,16 @@ func (a *Auditor) checkOutcome(j *job, at attempt) {
 	case (ending == "succeeded" || ending == "failed") && at.Outcome != ending:
 		a.breach(NoDoubleRun, j.id, "attempt %d of %s was called %s, though its report that it %s was durable", at.Number, j.id, at.Outcome, ending)
 	}
+	preempted, onlyPreempted := false, false
+	for _, vm := range a.vms {
+		if vm.Job == j.id && vm.Launch == at.Launch && !vm.preemptedAt.IsZero() {
+			inGoodTime := vm == holder || vm.preemptedAt.Sub(j.launch(at.Launch).requestedAt) < bootTimeout-clockSlack
+			preempted, onlyPreempted = true, inGoodTime && !vm.troubled && !vm.Stray
+		}
+	}
+	if (at.Outcome == "preempted" && !preempted) || (at.Outcome == "lost" && ending == "" && onlyPreempted) {
+		a.breach(NoLostJob, j.id, "attempt %d of %s was called %s, which spends the wrong allowance", at.Number, j.id, at.Outcome)
+	}
 }
 
 // checkVerdict demands that what really happened bears out a final state.
@@ -146,7 +166,7 @@ func (a *Auditor) checkVerdict(j *job) {
 			failures++
 		}
 	}
-	searchedLong := time.Since(r.SubmittedAt) > capacityWait-clockSlack && time.Since(j.refusedAt) < capacityWait/4
+	searchedLong := min(time.Since(r.SubmittedAt), time.Since(j.suppliedAt)) > capacityWait-clockSlack && a.sweeps-j.refusedAtSweep < sweepsInARound
 	justified := map[string]bool{
 		"succeeded ":            true,
 		"cancelled ":            len(a.cancels(j)) > 0,

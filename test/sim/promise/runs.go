@@ -29,6 +29,8 @@ type Run struct {
 	exited, signalled  bool
 	code               int
 	output             Files
+	// defied counts the sweeps that it has run through since its job was cancelled.
+	defied int
 }
 
 func (r *Run) lasted() time.Duration {
@@ -42,7 +44,11 @@ func (r *Run) lasted() time.Duration {
 func (a *Auditor) RunStarted(run *Run) {
 	j := a.job(run.VM.Job)
 	run.startedAt = time.Now()
+	failures := 0
 	for _, earlier := range j.runs {
+		if j.reported[earlier.Attempt] == "failed" {
+			failures++
+		}
 		switch {
 		case earlier.endedAt.IsZero():
 			a.breach(NoDoubleRun, j.id, "%s runs on %s and %s at once", j.id, earlier.VM.Name, run.VM.Name)
@@ -51,6 +57,9 @@ func (a *Auditor) RunStarted(run *Run) {
 		case j.reported[earlier.Attempt] == "succeeded":
 			a.breach(NoDoubleRun, j.id, "%s runs again after attempt %d reported its success", j.id, earlier.Attempt)
 		}
+	}
+	if failures > j.Retries {
+		a.breach(NoDoubleRun, j.id, "%s runs again after %d failures, with retries: %d", j.id, failures, j.Retries)
 	}
 	if j.record.final() {
 		a.breach(NoDoubleRun, j.id, "%s runs on %s after it has %s", j.id, run.VM.Name, j.record.State)

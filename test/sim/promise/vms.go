@@ -7,10 +7,6 @@ import (
 	"time"
 )
 
-// teardownLimit is how long, without new faults, something that no job needs may go on billing. It covers
-// the longest that a fault which has begun can still hold up a delete.
-const teardownLimit = 45 * time.Minute
-
 // VM is one instance and its disk.
 type VM struct {
 	Name   string
@@ -18,16 +14,22 @@ type VM struct {
 	Launch int
 	// RunLimit is when Compute itself deletes it.
 	RunLimit time.Duration
-	// Stray marks a VM whose creation the controller could not wait for: only the sweep can find it.
+	// Stray marks a VM that came after the controller could rightly expect none: only the sweep can find it.
 	Stray bool
 	// Bystander marks a VM that is somebody else's.
 	Bystander bool
 
-	createdAt         time.Time
-	exists, disk      bool
-	alive, condemned  bool
-	heardAt           time.Time
-	longestSilence    time.Duration
+	createdAt             time.Time
+	exists, disk, stopped bool
+	alive, condemned      bool
+	heardAt               time.Time
+	preemptedAt           time.Time
+	// silenceEndedAt is the last time that the agent was heard after a silence long enough to condemn it.
+	silenceEndedAt time.Time
+	troubled, hung bool
+	// steady means that it could be deleted, and neglected counts the sweeps that had cause to and did not.
+	steady            bool
+	neglected         int
 	attempt, finished int
 }
 
@@ -37,13 +39,18 @@ func (vm *VM) bills() bool { return vm.exists || vm.disk }
 func (a *Auditor) Created(vm *VM) {
 	vm.createdAt, vm.exists, vm.disk = time.Now(), true, true
 	a.vms = append(a.vms, vm)
-	if j := a.jobs[vm.Job]; j != nil && (vm.RunLimit <= 0 || vm.RunLimit > j.Timeout+time.Hour) {
+	j := a.jobs[vm.Job]
+	if j == nil {
+		return
+	}
+	vm.Stray = vm.Stray || time.Since(j.launch(vm.Launch).requestedAt) > bootTimeout-clockSlack
+	if vm.RunLimit <= 0 || vm.RunLimit > j.Timeout+time.Hour {
 		a.breach(NoLeak, vm.Job, "%s has the run limit %s, for a job whose timeout is %s", vm.Name, vm.RunLimit, j.Timeout)
 	}
 }
 
 // Refused notes that Compute would not give a job a VM.
-func (a *Auditor) Refused(id string) { a.job(id).refusedAt = time.Now() }
+func (a *Auditor) Refused(id string) { a.job(id).refusedAtSweep = a.sweeps }
 
 // Booted notes that an agent has started.
 func (vm *VM) Booted() { vm.alive = true }
@@ -51,8 +58,23 @@ func (vm *VM) Booted() { vm.alive = true }
 // Condemned notes that something other than the controller has begun to end the VM.
 func (vm *VM) Condemned() { vm.condemned = true }
 
+// Preempted notes the start of a preemption.
+func (vm *VM) Preempted() { vm.preemptedAt, vm.condemned = time.Now(), true }
+
+// Troubled notes any other mishap, or that Compute could not say what became of the VM.
+func (vm *VM) Troubled() { vm.troubled = true }
+
+// Hung notes that the agent has stopped for a time, and so cannot obey.
+func (vm *VM) Hung() { vm.hung = true }
+
+// Steady notes whether the VM is in a state in which Compute would take a delete.
+func (vm *VM) Steady(steady bool) { vm.steady, vm.neglected = steady, 0 }
+
 // Died notes that the guest and all its processes are gone.
 func (vm *VM) Died() { vm.alive, vm.condemned = false, true }
+
+// Stopped notes that the instance is powered off, and stays.
+func (vm *VM) Stopped() { vm.stopped = true }
 
 // Deleted notes that the instance is gone.
 func (vm *VM) Deleted() { vm.exists = false }
@@ -61,11 +83,13 @@ func (vm *VM) Deleted() { vm.exists = false }
 func (vm *VM) DiskDeleted() { vm.disk = false }
 
 // Working notes that the agent has begun an attempt.
-func (vm *VM) Working(attempt int) { vm.attempt = attempt }
+func (vm *VM) Working(attempt int) { vm.attempt, vm.neglected = attempt, 0 }
+
+func (vm *VM) silent() bool { return time.Since(vm.heardAt) > silenceTimeout-clockSlack }
 
 func (vm *VM) heard() {
-	if !vm.heardAt.IsZero() {
-		vm.longestSilence = max(vm.longestSilence, time.Since(vm.heardAt))
+	if !vm.heardAt.IsZero() && vm.silent() {
+		vm.silenceEndedAt = time.Now()
 	}
 	vm.heardAt = time.Now()
 }
@@ -101,7 +125,7 @@ func (a *Auditor) claimed(path string, data []byte, writer *VM) {
 	parts := strings.Split(path, "/")
 	number, _ := strconv.Atoi(parts[1]) // Any other name matches no VM below.
 	j := a.job(parts[0])
-	hasCause := j.record.final() || len(a.cancels(j)) > 0 || time.Since(j.launch(number).savedAt) > bootTimeout-clockSlack
+	hasCause := j.record.final() || len(a.cancels(j)) > 0 || time.Since(j.launch(number).requestedAt) > bootTimeout-clockSlack
 	for _, vm := range a.vms {
 		if vm.Job == j.id && vm.Launch == number && vm.exists && !vm.condemned && !vm.Stray && !hasCause {
 			a.breach(UnknownIsNotDead, j.id, "%s was given up with %s while it was starting in good time", vm.Name, bytes.TrimSpace(data))
@@ -115,7 +139,10 @@ func (a *Auditor) DeleteAsked(vm *VM) {
 		a.breach(UnknownIsNotDead, "", "%s is somebody else's, and was to be deleted", vm.Name)
 		return
 	}
-	if !vm.alive || vm.attempt <= vm.finished || max(vm.longestSilence, time.Since(vm.heardAt)) > silenceTimeout-clockSlack {
+	if vm.neglected = 0; !vm.alive || vm.attempt <= vm.finished || vm.silent() {
+		return
+	}
+	if retiredAt := a.job(vm.Job).launch(vm.Launch).retiredAt; !retiredAt.IsZero() && retiredAt.Sub(vm.silenceEndedAt) < longestStall {
 		return
 	}
 	for _, c := range a.cancels(a.job(vm.Job)) {
@@ -131,22 +158,6 @@ func (a *Auditor) checkReleased(j *job) {
 	for _, vm := range a.vms {
 		if vm.Job == j.id && vm.bills() && (!vm.Stray || j.launch(vm.Launch).holder == vm) {
 			a.breach(NoLeak, j.id, "%s was released while %s or its disk exists", j.id, vm.Name)
-		}
-	}
-}
-
-// Tick makes the checks that the passing of time alone can fail.
-func (a *Auditor) Tick() {
-	if a.calmAt.IsZero() || time.Since(a.calmAt) < teardownLimit {
-		return
-	}
-	for _, vm := range a.vms {
-		if !vm.bills() || vm.Bystander || time.Since(vm.createdAt) < teardownLimit {
-			continue
-		}
-		j := a.jobs[vm.Job]
-		if j == nil || (j.record.final() && time.Since(j.finalAt) > teardownLimit) {
-			a.breach(NoLeak, vm.Job, "%s or its disk has billed for over %s with no job to serve", vm.Name, teardownLimit)
 		}
 	}
 }

@@ -1,0 +1,88 @@
+package promise
+
+import "time"
+
+const (
+	// sweepsToAct is how many undisturbed sweeps may pass over something that they should end. One suffices,
+	// but a handler whose clock is ahead can put off the next try.
+	sweepsToAct = 4
+	// sweepsInARound is more than a search needs to ask every zone once.
+	sweepsInARound = 120
+	// teardownLimit is how long after the last fault something that no job needs may still bill. It covers
+	// the longest that a fault which has begun can hold up a delete.
+	teardownLimit = 45 * time.Minute
+	// overrun is how far past its timeout a job may be while it is being stopped.
+	overrun = 3 * time.Minute
+)
+
+// Swept says that a sweep has run from start to end without meeting a fault.
+func (a *Auditor) Swept() {
+	a.sweeps++
+	for _, vm := range a.vms {
+		if !vm.bills() || !vm.steady || vm.Bystander || !a.needless(vm) {
+			continue
+		}
+		if vm.neglected++; vm.neglected > sweepsToAct {
+			a.breach(NoLeak, vm.Job, "%s or its disk does no work, and %d sweeps have let it be", vm.Name, vm.neglected)
+		}
+	}
+	for _, j := range a.order {
+		if run := j.running(); run != nil && !run.signalled && !run.exited && a.cancelAcknowledged(j) != nil {
+			if run.defied++; run.defied > sweepsToAct {
+				a.breach(NoLeak, j.id, "%s was cancelled, and has run on through %d sweeps", j.id, run.defied)
+			}
+		}
+	}
+}
+
+// needless reports whether the controller can tell that a VM will do no more work, unless it orders some.
+func (a *Auditor) needless(vm *VM) bool {
+	j := a.jobs[vm.Job]
+	reportedItsEnd := vm.finished > 0 && vm.finished >= vm.attempt && vm.alive && !vm.hung
+	return j == nil || j.record.final() || !vm.exists || vm.stopped || reportedItsEnd
+}
+
+// running returns the run that is under way, if its agent can be expected to obey.
+func (j *job) running() *Run {
+	if len(j.runs) == 0 {
+		return nil
+	}
+	if run := j.runs[len(j.runs)-1]; run.endedAt.IsZero() && !run.VM.hung {
+		return run
+	}
+	return nil
+}
+
+// Tick makes the checks that the passing of time alone can fail.
+func (a *Auditor) Tick() {
+	for _, j := range a.order {
+		if run := j.running(); run != nil {
+			a.checkTimeout(j, run)
+		}
+	}
+	if a.calmAt.IsZero() || time.Since(a.calmAt) < teardownLimit {
+		return
+	}
+	for _, vm := range a.vms {
+		if !vm.bills() || vm.Bystander || time.Since(vm.createdAt) < teardownLimit {
+			continue
+		}
+		j := a.jobs[vm.Job]
+		if j == nil || (j.record.final() && time.Since(j.finalAt) > teardownLimit) {
+			a.breach(NoLeak, vm.Job, "%s or its disk has billed for over %s with no job to serve", vm.Name, teardownLimit)
+		}
+	}
+}
+
+// checkTimeout counts the earlier attempts that could report how long they ran.
+func (a *Auditor) checkTimeout(j *job, current *Run) {
+	var ran time.Duration
+	for _, run := range j.runs {
+		if run == current || (j.reported[run.Attempt] != "" && !run.VM.hung) {
+			ran += run.lasted()
+		}
+	}
+	if ran > j.Timeout+overrun {
+		a.breach(NoLeak, j.id, "%s has run for %s, and its timeout is %s", j.id, ran.Round(time.Second), j.Timeout)
+	}
+}
