@@ -130,7 +130,7 @@ func (c computeClient) VM(ctx context.Context, ref gce.Ref) (answer gce.Instance
 			answer = gce.Instance{VM: vm.VM, Fingerprint: strconv.Itoa(vm.edits)}
 		}
 	})
-	return answer, err
+	return answer, c.noteIfUnread(ref, err)
 }
 
 func (c computeClient) History(ctx context.Context, ref gce.Ref) (answer job.History, err error) {
@@ -145,10 +145,14 @@ func (c computeClient) History(ctx context.Context, ref gce.Ref) (answer job.His
 		}
 		answer = *history
 	})
+	return answer, c.noteIfUnread(ref, err)
+}
+
+func (w *world) noteIfUnread(ref gce.Ref, err error) error {
 	if err != nil {
-		c.do(func() { c.obscure(ref) })
+		w.do(func() { w.obscure(ref) })
 	}
-	return answer, err
+	return err
 }
 
 // obscure excuses a handler that could not learn what became of a VM.
@@ -201,7 +205,7 @@ func (c computeClient) DeleteVM(ctx context.Context, ref gce.Ref) error {
 			vm.failToDelete(d)
 		default:
 			vm.history.Deleting = true
-			vm.shutDown(d.between(time.Second, 30*time.Second), func() {
+			vm.shutDown(d.between(200*time.Millisecond, pick(d, time.Second, time.Second, time.Second, 30*time.Second)), func() {
 				vm.remove(func() {
 					vm.history.Deleting, vm.history.DeletedAt = false, time.Now()
 					vm.audit("activity")

@@ -33,8 +33,24 @@ func TestMain(m *testing.M) {
 	slog.SetDefault(silent)
 	// A world is small and makes much garbage.
 	debug.SetGCPercent(800)
+	for range 2000 {
+		go ballast()
+	}
 	os.Exit(m.Run())
 }
+
+// ballast waits for ever with a deep stack. Go starts goroutines with the average stack, and growing the
+// stacks of millions of short-lived ones would else take a seventh of the time.
+//
+//go:noinline
+func ballast() {
+	var frame [12 << 10]byte
+	<-make(chan struct{})
+	hold(frame[:])
+}
+
+//go:noinline
+func hold([]byte) {}
 
 func play(t *testing.T, seed uint64) (outcome Outcome) {
 	synctest.Test(t, func(*testing.T) { outcome = Run(seed, jobsInAWorld) })

@@ -130,7 +130,7 @@ func (v *vm) cutPower() {
 // remove takes a VM without power out of the inventory.
 func (v *vm) remove(then func()) {
 	d := v.roll("remove")
-	v.world.after(d.between(time.Second, pick(d, 5*time.Second, time.Minute)), func() {
+	v.world.after(d.between(200*time.Millisecond, pick(d, time.Second, time.Second, 5*time.Second, time.Minute)), func() {
 		if v.State == job.VMAbsent {
 			then()
 			return
