@@ -33,6 +33,7 @@ func TestMain(m *testing.M) {
 	slog.SetDefault(silent)
 	// A world is small and makes much garbage.
 	debug.SetGCPercent(800)
+	debug.SetMemoryLimit(2 << 30)
 	for range 2000 {
 		go ballast()
 	}

@@ -70,6 +70,7 @@ func Run(seed uint64, jobs int) Outcome {
 		time.Sleep(time.Minute + d.between(-time.Second, time.Second))
 		w.do(func() {
 			w.auditor.Tick()
+			w.auditor.Called(w.calls)
 			done := w.pending == 0 && w.auditor.Settled()
 			if !w.calm && time.Now().After(calmAt) {
 				w.calm = true

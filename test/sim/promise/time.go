@@ -10,7 +10,8 @@ const (
 	sweepsInARound = 120
 	// teardownLimit is how long after the last fault something that no job needs may still bill. It covers
 	// the longest that a fault which has begun can hold up a delete.
-	teardownLimit = 45 * time.Minute
+	teardownLimit    = 45 * time.Minute
+	mostCallsForAJob = 50_000
 	// overrun is how far past its timeout a job may be while it is being stopped.
 	overrun = 3 * time.Minute
 )
@@ -71,6 +72,13 @@ func (a *Auditor) Tick() {
 		if j == nil || (j.record.final() && time.Since(j.finalAt) > teardownLimit) {
 			a.breach(NoLeak, vm.Job, "%s or its disk has billed for over %s with no job to serve", vm.Name, teardownLimit)
 		}
+	}
+}
+
+// Called catches events and calls that feed each other, which on Google Cloud would use up the quota that teardown needs.
+func (a *Auditor) Called(total int) {
+	if total > mostCallsForAJob*max(len(a.order), 10) {
+		a.breach(NoLeak, "", "%d jobs have made %d cloud calls: events and calls feed each other", len(a.order), total)
 	}
 }
 
