@@ -70,6 +70,10 @@ func (v *visit) reapLateInsert(ctx context.Context, ref gce.Ref) error {
 	if err != nil || (instance.State != job.VMRunning && instance.State != job.VMStopped) {
 		return err
 	}
+	// A delete that fails is itself a hint, so only the sweep repeats one.
+	if history, err := v.Compute.History(ctx, ref); err != nil || history.Deleting || history.DeleteError != "" {
+		return err
+	}
 	v.log.Warn("reaping an orphan", "kind", gce.KindVM, "name", ref.Name, "zone", ref.Zone)
 	return v.Compute.DeleteVM(ctx, ref)
 }

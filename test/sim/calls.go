@@ -111,12 +111,12 @@ func (a *actor) call(ctx context.Context, r request) error {
 	a.letFinish(d, r.name)
 	stalls := a.stalls(d, r.name)
 	if stalls > 0 && d.chance(0.5) {
-		a.freeze(stalls, d)
+		a.freeze(stalls, d, r.name)
 		stalls = 0
 	}
 	wait, err := a.serve(ctx, d, r)
 	if stalls > 0 {
-		a.freeze(stalls, d)
+		a.freeze(stalls, d, r.name)
 	}
 	a.Unlock()
 	if wait > 0 {
@@ -159,8 +159,8 @@ func (a *actor) stalls(d *dice, subject string) time.Duration {
 	return 0
 }
 
-func (a *actor) freeze(period time.Duration, d *dice) {
-	a.tell("", "%s stands still for %s", a.name, period.Round(time.Second))
+func (a *actor) freeze(period time.Duration, d *dice, subject string) {
+	a.tell(subject, "%s stands still for %s", a.name, period.Round(time.Second))
 	a.frozenUntil = time.Now().Add(period)
 	a.Unlock()
 	a.turn(d)

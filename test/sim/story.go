@@ -9,6 +9,8 @@ import (
 	"mayfly.dev/mayfly/test/sim/promise"
 )
 
+const longestStory = 2000
+
 // line is one step of the story. It is put into words only if somebody reads it.
 type line struct {
 	at      time.Time
@@ -62,15 +64,23 @@ func (o Outcome) Story() string {
 	if o.Breach != nil {
 		hero = o.world.byName[o.Breach.Job]
 	}
-	var text strings.Builder
+	var lines []line
 	for _, l := range o.lines {
 		if o.Breach != nil && l.at.After(o.Breach.At) {
 			break
 		}
 		if hero == nil || l.subject == "" || o.world.taskOf(l.subject) == hero {
-			at := l.at.Sub(o.world.began)
-			fmt.Fprintf(&text, "%3d:%02d:%06.3f  %s\n", at/time.Hour, at/time.Minute%60, (at % time.Minute).Seconds(), fmt.Sprintf(l.format, l.args...))
+			lines = append(lines, l)
 		}
+	}
+	var text strings.Builder
+	if cut := len(lines) - longestStory; o.Breach != nil && cut > 0 {
+		fmt.Fprintf(&text, "(%d earlier lines are left out)\n", cut)
+		lines = lines[cut:]
+	}
+	for _, l := range lines {
+		at := l.at.Sub(o.world.began)
+		fmt.Fprintf(&text, "%3d:%02d:%06.3f  %s\n", at/time.Hour, at/time.Minute%60, (at % time.Minute).Seconds(), fmt.Sprintf(l.format, l.args...))
 	}
 	return text.String()
 }
