@@ -31,7 +31,7 @@ func TestOnlyAPullThatWaitsInVainMeansNoMore(t *testing.T) {
 				if strings.HasSuffix(r.URL.Path, ":pull") {
 					c.pull(w, r)
 				} else {
-					fmt.Fprint(w, "{}")
+					_, _ = fmt.Fprint(w, "{}")
 				}
 			}))
 			defer server.Close()
