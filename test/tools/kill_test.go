@@ -199,6 +199,11 @@ func TestKillsAtRandomMoments(t *testing.T) {
 		}
 	}
 
+	defer func() {
+		if t.Failed() {
+			t.Logf("jobs: %s\nresources: %s", k.Do("list", "--json"), k.Do("resources", "--json"))
+		}
+	}()
 	final, outcomes := map[string]harness.Status{}, map[string]int{}
 	for _, id := range ids {
 		k.AwaitControl("results/" + id + ".json")

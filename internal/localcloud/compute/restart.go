@@ -1,6 +1,8 @@
 package compute
 
 import (
+	"net/http"
+
 	pb "cloud.google.com/go/compute/apiv1/computepb"
 )
 
@@ -11,18 +13,37 @@ import (
 func (s *Service) Resume(hadGuest func(*pb.Instance) bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	byID := map[uint64]*vm{}
+	for _, v := range s.vms {
+		byID[v.GetId()] = v
+	}
+	deleting := map[*vm]bool{}
 	for _, op := range s.operations {
-		if op.GetStatus() == pb.Operation_DONE {
+		// An operation and its VM are saved one after the other, and the process may have been killed between.
+		switch v, kind := byID[op.GetTargetId()], op.GetOperationType(); {
+		case op.GetStatus() == pb.Operation_DONE:
 			s.forgetLater(op)
+		case kind == "insert" && v != nil && v.GetStatus() == provisioning:
+		case kind == "insert" && v == nil:
+			s.finish(op, newFailure(http.StatusServiceUnavailable, "INTERNAL_ERROR", "Internal error. Please try again or contact Google Support."))
+		case kind == "delete" && v != nil:
+			deleting[v] = true
+		default:
+			s.finish(op, nil)
+		}
+	}
+	for _, disk := range s.disks {
+		if users := disk.GetUsers(); len(users) > 0 && s.vms[users[0]] == nil {
+			s.removeDisk(disk)
 		}
 	}
 	for _, v := range s.vms {
-		switch v.GetStatus() {
-		case provisioning:
+		switch status := v.GetStatus(); {
+		case status == provisioning:
 			s.resumeCreating(v)
-		case stopping:
+		case status == stopping || deleting[v]:
 			s.stop(v, 0)
-		case running:
+		case status == running:
 			if hadGuest(v.Instance) {
 				s.loseHost(v)
 			} else {
