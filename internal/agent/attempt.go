@@ -62,8 +62,14 @@ func (t *attempt) run(ctx context.Context) ending {
 		}
 		return endingOf(err)
 	}
+	box, err := t.workspace.Open(ctx, t.restored)
+	if err != nil {
+		t.workspace.FinishLog()
+		return endingOf(err)
+	}
+	// Only now: opening may change the restored files' modes, which would pass for a new commit.
 	finishCheckpoints := t.keepCheckpoints(ctx)
-	end := t.execute(ctx)
+	end := t.execute(ctx, box)
 
 	var uploads sync.WaitGroup
 	uploads.Go(t.workspace.FinishLog)
@@ -80,11 +86,7 @@ func (t *attempt) run(ctx context.Context) ending {
 }
 
 // execute runs setup and then run in one sandbox, and leaves no process behind.
-func (t *attempt) execute(ctx context.Context) ending {
-	box, err := t.workspace.Open(ctx, t.restored)
-	if err != nil {
-		return endingOf(err)
-	}
+func (t *attempt) execute(ctx context.Context, box Sandbox) ending {
 	defer box.Close()
 
 	stop, cancel := context.WithTimeoutCause(t.interrupted, time.Duration(t.order.TimeLeft),
