@@ -104,6 +104,7 @@ func (a *agent) start(ctx context.Context) (won bool, err error) {
 		return false, err
 	}
 	a.Log = a.Log.With(logging.JobID, a.assignment.JobID, "launch", a.assignment.Launch)
+	slog.SetDefault(a.Log)
 	if a.buckets, err = a.Machine.Connect(ctx); err != nil {
 		return false, err
 	}

@@ -5,7 +5,6 @@ package agent
 import (
 	"cmp"
 	"context"
-	"log/slog"
 	"os"
 	"os/signal"
 	"syscall"
@@ -43,7 +42,6 @@ func Main() int {
 		Shutdown: shutdown,
 		Fault:    os.Getenv(FaultVariable),
 	}
-	slog.SetDefault(a.Log)
 	err := proctree.Adopt()
 	if err == nil {
 		err = a.Run(context.Background())

@@ -63,7 +63,11 @@ func (s *Saver) Follow(ctx, jobAlive context.Context) {
 // Older ones are skipped: when saves outrun the link, only the newest is worth having.
 func (s *Saver) SaveNewest(ctx context.Context) error {
 	commits := s.Folder.Commits()
-	pending := slices.DeleteFunc(slices.Clone(commits), func(c Commit) bool { return slices.Contains(s.handled, c) })
+	handled := map[Commit]bool{}
+	for _, commit := range s.handled {
+		handled[commit] = true
+	}
+	pending := slices.DeleteFunc(slices.Clone(commits), func(c Commit) bool { return handled[c] })
 	for i, commit := range slices.Backward(pending) {
 		var err error
 		if !commit.at().Before(s.durable.at()) {
