@@ -91,11 +91,7 @@ func (c *Client) Reap(ctx context.Context, orphans []Resource) error {
 	}
 	errs := make([]error, len(orphans))
 	err = transfer.Each(ctx, orphans, func(ctx context.Context, i int, r Resource) error {
-		remove := compute.DeleteVM
-		if r.Kind == gce.KindDisk {
-			remove = compute.DeleteDisk
-		}
-		errs[i] = remove(ctx, gce.Ref{Zone: r.Zone, Name: r.Name})
+		errs[i] = controller.Delete(ctx, compute, r.Resource)
 		return nil
 	})
 	if err = errors.Join(err, errors.Join(errs...)); err != nil {

@@ -3,8 +3,8 @@ package controller
 import (
 	"bytes"
 	"context"
-	"errors"
 	"fmt"
+	"log/slog"
 	"time"
 
 	"mayfly.dev/mayfly/internal/events"
@@ -71,14 +71,23 @@ func (c *Controller) applyControls(ctx context.Context, key protocol.Key, contro
 	return nil
 }
 
+// readControls returns nil if they could not be read.
+func (c *Controller) readControls(ctx context.Context, log *slog.Logger) *protocol.Controls {
+	controls, _, err := store.ReadJSON[protocol.Controls](ctx, c.Control, protocol.ControlsName)
+	if store.Ignore(err, store.ErrNotFound) != nil {
+		log.Warn("read failed", "error", err)
+		return nil
+	}
+	return &controls
+}
+
 // readGate asks whether a new job may start, and notes any cancel-all.
 func (v *visit) readGate(ctx context.Context) job.Gate {
-	controls, _, err := store.ReadJSON[protocol.Controls](ctx, v.Control, protocol.ControlsName)
-	if err != nil && !errors.Is(err, store.ErrNotFound) {
-		v.log.Warn("read failed", "error", err)
+	controls := v.readControls(ctx, v.log)
+	if controls == nil {
 		return job.GateUnknown
 	}
-	if v.controls = &controls; controls.Paused {
+	if v.controls = controls; controls.Paused {
 		return job.GatePaused
 	}
 	return job.GateOpen

@@ -50,3 +50,12 @@ func judge(deployment string, resource gce.Resource, read func(protocol.Key) (st
 
 // Reapable reports whether the reaper would delete the resource if it is an orphan. An attached disk goes with its VM.
 func Reapable(resource gce.Resource) bool { return !resource.Attached }
+
+// Delete starts the deletion of a listed VM or disk.
+func Delete(ctx context.Context, compute Compute, resource gce.Resource) error {
+	ref := gce.Ref{Zone: resource.Zone, Name: resource.Name}
+	if resource.Kind == gce.KindDisk {
+		return compute.DeleteDisk(ctx, ref)
+	}
+	return compute.DeleteVM(ctx, ref)
+}

@@ -45,7 +45,7 @@ func (c *Controller) Sweep(ctx context.Context) error {
 		s := &sweep{Controller: c, listed: c.listed(inventory)}
 		reapErr := each(inventory.Resources, func(r gce.Resource) error { return s.reap(ctx, r) })
 		if len(markers) > 0 {
-			s.readControls(ctx)
+			s.controls = c.readControls(ctx, c.Log) // To finish a cancel-all whose handler died.
 		}
 		err = errors.Join(reapErr, each(c.due(markers), func(key protocol.Key) error { return s.visitJob(ctx, key) }))
 	}
@@ -87,11 +87,7 @@ func (s *sweep) reap(ctx context.Context, resource gce.Resource) error {
 		return err
 	}
 	s.Log.Warn("reaping an orphan", logging.JobID, resource.JobID, "kind", resource.Kind, "name", resource.Name, "zone", resource.Zone)
-	ref := gce.Ref{Zone: resource.Zone, Name: resource.Name}
-	if resource.Kind == gce.KindDisk {
-		return s.Compute.DeleteDisk(ctx, ref)
-	}
-	return s.Compute.DeleteVM(ctx, ref)
+	return Delete(ctx, s.Compute, resource)
 }
 
 // due returns the jobs to visit, starting at a different one each time, so that a sweep which runs
@@ -107,16 +103,6 @@ func (c *Controller) due(markers []store.Object) []protocol.Key {
 	// Keys are hashes, so the hash of the time falls evenly among them.
 	start, _ := slices.BinarySearch(keys, protocol.KeyOf(now.String()))
 	return slices.Concat(keys[start:], keys[:start])
-}
-
-// readControls lets the sweep finish a cancel-all whose handler died.
-func (s *sweep) readControls(ctx context.Context) {
-	controls, _, err := store.ReadJSON[protocol.Controls](ctx, s.Control, protocol.ControlsName)
-	if err == nil {
-		s.controls = &controls
-	} else if !errors.Is(err, store.ErrNotFound) {
-		s.Log.Warn("read failed", "error", err)
-	}
 }
 
 func (s *sweep) takeUp(ctx context.Context, key protocol.Key) (*visit, error) {

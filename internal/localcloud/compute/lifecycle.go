@@ -222,7 +222,7 @@ func (s *Service) deleteInstance(v *vm, r *http.Request) (any, error) {
 	switch {
 	case s.Faults.Has(fault.DeleteFails):
 		accepted := proto.CloneOf(op)
-		s.finish(op, newFailure(http.StatusServiceUnavailable, "INTERNAL_ERROR", "Internal error. Please try again or contact Google Support."))
+		s.finish(op, internalFailure())
 		s.Audit(s.activityEntry(op, v))
 		return accepted, nil
 	case v.GetStatus() != stopping:

@@ -138,6 +138,10 @@ func stockoutFailure(project string, v *vm) *failure {
 		}})
 }
 
+func internalFailure() *failure {
+	return newFailure(http.StatusServiceUnavailable, "INTERNAL_ERROR", "Internal error. Please try again or contact Google Support.")
+}
+
 func noMachineFailure(v *vm) *failure {
 	return newFailure(http.StatusBadRequest, "INVALID_FIELD_VALUE",
 		fmt.Sprintf("Machine type with name '%s' does not exist in zone '%s'.", path.Base(v.GetMachineType()), v.zone()))

@@ -1,8 +1,6 @@
 package compute
 
 import (
-	"net/http"
-
 	pb "cloud.google.com/go/compute/apiv1/computepb"
 )
 
@@ -25,7 +23,7 @@ func (s *Service) Resume(hadGuest func(*pb.Instance) bool) {
 			s.forgetLater(op)
 		case kind == "insert" && v != nil && v.GetStatus() == provisioning:
 		case kind == "insert" && v == nil:
-			s.finish(op, newFailure(http.StatusServiceUnavailable, "INTERNAL_ERROR", "Internal error. Please try again or contact Google Support."))
+			s.finish(op, internalFailure())
 		case kind == "delete" && v != nil:
 			deleting[v] = true
 		default:
