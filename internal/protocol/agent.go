@@ -1,6 +1,7 @@
 package protocol
 
 import (
+	"cmp"
 	"time"
 
 	"mayfly.dev/mayfly/internal/placement"
@@ -183,6 +184,10 @@ type Report struct {
 	Start   Start  `json:"start,omitzero"`
 	// Restored is the checkpoint that the attempt started from.
 	Restored string `json:"restored,omitzero"`
+	// RestoredFrom is the snapshot that held it.
+	RestoredFrom Snapshot `json:"restored_from,omitzero"`
+	// Unsaved says why the state that a successful command left is in no snapshot.
+	Unsaved string `json:"unsaved,omitzero"`
 	// Snapshots are the attempt's newest durable checkpoints, newest first.
 	Snapshots []Snapshot    `json:"snapshots,omitempty"`
 	Ran       spec.Duration `json:"ran,omitzero"`
@@ -223,10 +228,10 @@ type Start struct {
 // KeptSnapshots is how many snapshots an attempt keeps, and how many a restore may fall back through.
 const KeptSnapshots = 3
 
-// Snapshot points to a durable checkpoint.
+// Snapshot points to a durable copy of a job's state: its checkpoint and output directories at one moment.
 type Snapshot struct {
 	Prefix string `json:"prefix"`
-	// Path is the checkpoint's directory or file, relative to the checkpoint directory.
+	// Path is the newest finished checkpoint's directory or file, relative to the checkpoint directory.
 	Path string `json:"path"`
 	// Layout is how it was known to be finished. Unverified means that nothing proved it.
 	Layout     string    `json:"layout,omitzero"`
@@ -235,7 +240,23 @@ type Snapshot struct {
 	SavedAt    time.Time `json:"saved_at"`
 	// WrittenAt is when the job finished writing it.
 	WrittenAt time.Time `json:"written_at,omitzero"`
+
+	// Amends is set if only the files around the checkpoint are new. It is the prefix of the first snapshot with that checkpoint.
+	Amends string `json:"amends,omitzero"`
+	// NoProgress means that the attempt has so far saved only logs, settings and bytes that it had been given.
+	NoProgress bool `json:"no_progress,omitzero"`
+	// SupersededBytes is the part of Bytes that "keep: newest" would leave out.
+	SupersededBytes int64 `json:"superseded_bytes,omitzero"`
+	// SkippedCount is how many superseded checkpoints were left out because saves outran the link. Skipped names the newest few.
+	SkippedCount int      `json:"skipped_count,omitzero"`
+	Skipped      []string `json:"skipped,omitempty"`
 }
+
+// LayoutNone is the layout of a snapshot with no checkpoint to resume from, such as one of settings and logs alone.
+const LayoutNone = "none"
+
+// Origin is the same for all snapshots that hold one checkpoint.
+func (s Snapshot) Origin() string { return cmp.Or(s.Amends, s.Prefix) }
 
 // Linger is how long an agent waits after its final report before it powers the VM off.
 const Linger = 5 * time.Minute
