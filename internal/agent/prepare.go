@@ -83,7 +83,9 @@ func (t *attempt) restore(ctx context.Context) error {
 		}
 		if !slices.Contains(whole, "false") {
 			t.restored = restored
-			t.reporter.update(func(r *protocol.Report) { r.Restored, r.Start.Restore = candidate.Path, since(began) })
+			t.reporter.update(func(r *protocol.Report) {
+				r.Restored, r.RestoredFrom, r.Start.Restore = candidate.Path, candidate, since(began)
+			})
 			return nil
 		}
 		if err := folder.Clear(); err != nil {

@@ -43,6 +43,7 @@ type Job struct {
 	Output     string            `json:"output,omitzero"`
 	ResumeArgs []string          `json:"resume_args,omitzero"`
 	ResumeFrom string            `json:"resume_from,omitzero"`
+	Keep       Keep              `json:"keep,omitzero"`
 	Mounts     map[string]string `json:"mounts,omitzero"`
 
 	MaxPrice USD `json:"max_price,omitzero"`

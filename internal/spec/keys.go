@@ -53,6 +53,7 @@ var keys = map[string]key{
 	"output":      {folder("out", func(j *Job) *string { return &j.Output }), "Where in the working directory the script writes its results."},
 	"resume_args": {value{(*decoder).resumeArgs, oneOrList(anyText)}, "Arguments added to run when a checkpoint was restored."},
 	"resume_from": {value{(*decoder).resumeFrom, anyText}, "The job whose last checkpoint this one starts from."},
+	"keep":        {value{(*decoder).keep, among(keepChoices)}, "Which checkpoints a restore brings back: all, or only the newest and those that are referred to. Default all."},
 	"mounts":      {value{(*decoder).mounts, mappingOf(matching(objectURLPattern))}, "Paths in the working directory, each with the gs:// prefix to read there in place."},
 
 	"max_price": {money(func(j *Job) *USD { return &j.MaxPrice }), "The most that one VM may cost, in US dollars an hour."},

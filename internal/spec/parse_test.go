@@ -44,6 +44,7 @@ inputs: {data: gs://acme/corpus}
 labels: {client: Acme}
 timeout: 1d6h
 idle: 20m
+keep: newest
 retries: 2
 regions: [europe-west4]
 capacity: [spot, on-demand]
@@ -68,7 +69,7 @@ func TestEveryKey(t *testing.T) {
 		Inputs: map[string]string{"data": "gs://acme/corpus"}, Labels: map[string]string{"client": "Acme"},
 		Timeout: spec.Duration(30 * time.Hour), Idle: spec.Duration(20 * time.Minute), Retries: 2, Regions: []string{"europe-west4"},
 		Capacity:   []placement.Capacity{placement.Spot, placement.OnDemand},
-		Checkpoint: "runs/ckpt", Output: "runs", ResumeArgs: []string{"--resume"}, ResumeFrom: "ci-0.r2",
+		Checkpoint: "runs/ckpt", Output: "runs", ResumeArgs: []string{"--resume"}, ResumeFrom: "ci-0.r2", Keep: spec.KeepNewest,
 		Mounts:   map[string]string{"big": "gs://acme/images"},
 		MaxPrice: 120, Budget: 3000, Work: spec.Duration(24 * time.Hour), Deadline: spec.Duration(36 * time.Hour),
 	}, job)
