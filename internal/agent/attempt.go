@@ -18,18 +18,10 @@ import (
 const (
 	// publishPatience is how long the artifacts of a finished command are tried again.
 	publishPatience = 30 * time.Minute
-	// salvageLimit bounds the upload of what a failed attempt left, as the GPUs bill meanwhile.
-	salvageLimit = time.Minute
 	// cancelledSaveLimit bounds the last checkpoint of a cancelled job.
 	cancelledSaveLimit = 2 * time.Minute
-	// saveReserve is the part of a preemption notice that is kept from the job, for that upload.
-	saveReserve = 30 * time.Second
-	// shutdownGrace is the job's share of the 30 seconds that a guest gets to shut down.
-	shutdownGrace = 10 * time.Second
 	// shutdownSkew is how long after a command's exit a shutdown still counts as its cause.
 	shutdownSkew = 150 * time.Millisecond
-	// strayGrace is for what a finished command leaves running, such as a model server.
-	strayGrace = 3 * time.Second
 )
 
 // attempt is one run of the job's command.
@@ -57,6 +49,8 @@ type attempt struct {
 	fetched  atomic.Int64
 	// stopping is set once the command has exited or is about to be signalled.
 	stopping atomic.Bool
+	// beforeSignal, if set, is called while the job is frozen, before each wave of signals and before the kill.
+	beforeSignal func()
 	// lastWords counts the writes that go on beside the job's stop, and must come before the VM's final report.
 	// Tasks share their lane's, so that the next one need not wait.
 	lastWords *sync.WaitGroup
@@ -141,7 +135,7 @@ func (t *attempt) run(ctx context.Context) ending {
 
 // execute runs setup and then run in one sandbox, and leaves no process behind.
 func (t *attempt) execute(ctx context.Context, box Sandbox) ending {
-	defer box.Close()
+	defer t.kill(box)
 	passTurn := t.awaitSetupTurn()
 	defer passTurn()
 
@@ -228,42 +222,6 @@ func (t *attempt) step(ctx, stop context.Context, box Sandbox, phase protocol.Ph
 		return *broken("the container died under %s", name)
 	default:
 		return ending{kind: protocol.EndFailed, exitCode: &exit.Code, message: name + " " + exit.How}
-	}
-}
-
-func (t *attempt) graceFor(end ending) time.Duration {
-	switch end.kind {
-	case protocol.EndHalted:
-		return end.grace
-	case protocol.EndPreempted:
-		return max(time.Duration(t.assignment.Notice)-saveReserve, shutdownGrace)
-	case protocol.EndMoved, protocol.EndExpired, protocol.EndIdle:
-		return time.Duration(t.assignment.SaveGrace)
-	default:
-		return time.Duration(t.assignment.StopGrace)
-	}
-}
-
-// terminate gives the job's processes time to save after SIGTERM; less, if the guest shuts down meanwhile.
-func (t *attempt) terminate(ctx context.Context, box Sandbox, grace time.Duration) (outlasted bool) {
-	ctx, cancel := context.WithTimeout(ctx, grace)
-	defer cancel()
-	t.stopping.Store(true)
-	defer context.AfterFunc(t.Shutdown, func() { time.AfterFunc(shutdownGrace, cancel) })()
-	box.Terminate(ctx)
-	return ctx.Err() != nil
-}
-
-// salvage stores what it can of a failed attempt's output directory. It never changes the ending.
-func (t *attempt) salvage() {
-	ctx, cancel := context.WithTimeout(t.interrupted, salvageLimit)
-	defer cancel()
-	err := t.workspace.Publish(ctx, t.mover(salvageLimit), t.artifactPrefix())
-	if errors.Is(ctx.Err(), context.DeadlineExceeded) && err != nil {
-		err = fmt.Errorf("a failed attempt gets %s for it, smallest files first", spec.Duration(salvageLimit))
-	}
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		t.reporter.warn(fmt.Sprintf("not all of the output directory was stored: %v", err))
 	}
 }
 

@@ -27,7 +27,7 @@ const (
 	// keeperScript is the container's first process. It reaps orphans while its child waits for the
 	// agent's end of stdin to close, so the container cannot outlive the agent.
 	keeperScript = `trap '' TERM; (printf mayfly-keeper >/proc/self/comm; echo ready; read -r _); exit 0`
-	// terminateScript signals everything else in the container, and waits until it is gone.
+	// terminateScript signals everything else in a container that is out of reach, and waits until it is gone.
 	terminateScript = `kill -TERM -1
 while :; do
 	alive=
@@ -52,6 +52,8 @@ type container struct {
 	client   *os.Process
 	lifeline io.Closer
 	exited   chan struct{}
+	// tree is nil if the container's processes are out of reach, as on macOS or under another user's Docker.
+	tree *proctree.Tree
 }
 
 func (c *container) open(ctx context.Context, w *workspace, variables map[string]string) error {
@@ -78,6 +80,7 @@ func (c *container) open(ctx context.Context, w *workspace, variables map[string
 	defer cancel()
 	defer context.AfterFunc(ctx, func() { _ = cmd.Process.Kill() })() // It may have exited.
 	if _, err := bufio.NewReader(stdout).ReadString('\n'); err == nil {
+		c.findProcesses(ctx)
 		return nil
 	}
 	c.Close()
@@ -86,6 +89,13 @@ func (c *container) open(ctx context.Context, w *workspace, variables map[string
 		return unmet("the image %s cannot run /bin/sh, which Mayfly needs in it: %s", w.Job.Image, reason)
 	}
 	return broken("the container did not start: %s", reason)
+}
+
+func (c *container) findProcesses(ctx context.Context) {
+	printed, _ := c.engine.call(ctx, "inspect", "--format", "{{.State.Pid}}", c.name) // Without it they are out of reach.
+	if first, err := strconv.Atoi(strings.TrimSpace(string(printed))); err == nil {
+		c.tree, _ = proctree.InContainer(first, c.name)
+	}
 }
 
 func (c *container) runArguments(w *workspace, variables map[string]string) []string {
@@ -113,7 +123,7 @@ func (c *container) runArguments(w *workspace, variables map[string]string) []st
 	for _, name := range append(slices.Sorted(maps.Keys(w.secrets)), "GCE_METADATA_HOST", "GCE_METADATA_IP", "GCE_METADATA_ROOT") {
 		args = append(args, "--env", name)
 	}
-	return append(args, "--entrypoint", "/bin/sh", c.image, "-c", keeperScript)
+	return append(args, "--entrypoint", "/bin/sh", c.image, "-c", keeperScript, c.name)
 }
 
 // limitArguments pass on the VM's own limits. NCCL needs more locked memory than the engines allow,
@@ -153,7 +163,19 @@ func (c *container) Start(command spec.Command) (<-chan Exit, error) {
 	return start(cmd)
 }
 
-func (c *container) Terminate(ctx context.Context) {
+func (c *container) Freeze() (thaw func()) {
+	if c.tree == nil {
+		return func() {}
+	}
+	return c.tree.Freeze()
+}
+
+func (c *container) Terminate(ctx context.Context, beforeSignal func()) {
+	if c.tree != nil {
+		c.tree.Terminate(ctx, beforeSignal)
+		return
+	}
+	beforeSignal()
 	_, _ = c.engine.call(ctx, "exec", c.name, "/bin/sh", "-c", terminateScript) // Whatever survives, Close kills.
 }
 

@@ -1,7 +1,6 @@
 package agent
 
 import (
-	"context"
 	"encoding/gob"
 	"errors"
 	"os"
@@ -20,16 +19,13 @@ import (
 // keeperVariable makes the program a keeper.
 const keeperVariable = "MAYFLY_AGENT_KEEPER"
 
-// keeperRequest starts a command or, without one, terminates every process.
+// keeperRequest starts a command.
 type keeperRequest struct {
 	Dir       string
 	Env, Argv []string
 }
 
-// keeperNews tells of a command's exit or, without one, that no process is left.
-type keeperNews struct{ Exit *Exit }
-
-// keep serves requests on stdin until it closes, and answers on descriptor 3.
+// keep serves requests on stdin until it closes, and tells on descriptor 3 how each command ended.
 func keep() error {
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGTERM) // A shutdown signals everything, and the task needs its time.
 	system.CloseOnExec(3)
@@ -37,7 +33,7 @@ func keep() error {
 		return err
 	}
 	defer proctree.Kill()
-	news := make(chan keeperNews)
+	news := make(chan Exit)
 	go func() {
 		agent := gob.NewEncoder(os.NewFile(3, "agent"))
 		for item := range news {
@@ -49,29 +45,23 @@ func keep() error {
 		if requests.Decode(&request) != nil {
 			return nil
 		}
-		if request.Argv == nil {
-			go func() {
-				proctree.Terminate(context.Background())
-				news <- keeperNews{}
-			}()
-			continue
-		}
 		exited, err := (&host{dir: request.Dir, env: request.Env, output: os.Stdout}).run(request.Argv)
 		if err != nil {
 			return err
 		}
-		go func() { news <- keeperNews{Exit: new(<-exited)} }()
+		go func() { news <- <-exited }()
 	}
 }
 
 // kept is a Sandbox in a keeper.
 type kept struct {
+	*proctree.Tree
 	host     *host
 	lifeline *os.File
 	requests *gob.Encoder
 	exits    chan Exit
-	// emptied is closed once no process is left, and exited once the keeper is gone too.
-	emptied, exited chan struct{}
+	// exited is closed once the keeper is gone.
+	exited chan struct{}
 }
 
 func startKeeper(h *host) (*kept, error) {
@@ -87,7 +77,7 @@ func startKeeper(h *host) (*kept, error) {
 	if err = errors.Join(err, stdin.Close(), answers.Close()); err != nil {
 		return nil, errors.Join(err, lifeline.Close(), news.Close())
 	}
-	k := &kept{host: h, lifeline: lifeline, requests: gob.NewEncoder(lifeline), exits: make(chan Exit, 2), emptied: make(chan struct{}), exited: make(chan struct{})}
+	k := &kept{Tree: proctree.Below(cmd.Process.Pid), host: h, lifeline: lifeline, requests: gob.NewEncoder(lifeline), exits: make(chan Exit, 2), exited: make(chan struct{})}
 	go func() {
 		defer news.Close()
 		k.listen(gob.NewDecoder(news))
@@ -99,26 +89,13 @@ func startKeeper(h *host) (*kept, error) {
 }
 
 func (k *kept) listen(keeper *gob.Decoder) {
-	for news := (keeperNews{}); keeper.Decode(&news) == nil; news = (keeperNews{}) {
-		if news.Exit == nil {
-			close(k.emptied)
-		} else {
-			k.exits <- *news.Exit
-		}
+	for exit := (Exit{}); keeper.Decode(&exit) == nil; exit = (Exit{}) {
+		k.exits <- exit
 	}
 }
 
 func (k *kept) Start(command spec.Command) (<-chan Exit, error) {
 	return k.exits, k.requests.Encode(keeperRequest{Dir: k.host.dir, Env: k.host.env, Argv: commandLine(command)})
-}
-
-func (k *kept) Terminate(ctx context.Context) {
-	_ = k.requests.Encode(keeperRequest{}) // If it is gone, exited says so.
-	select {
-	case <-k.emptied:
-	case <-k.exited:
-	case <-ctx.Done():
-	}
 }
 
 func (k *kept) Intact() bool { return !isClosed(k.exited) }

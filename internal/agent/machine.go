@@ -102,8 +102,12 @@ type Start struct {
 type Sandbox interface {
 	// Start runs a command, and returns a channel that yields how it ended.
 	Start(command spec.Command) (<-chan Exit, error)
+	// Freeze stops every process, and returns once they stand still. They go on when every Freeze has been thawed.
+	// It may be called at any time, also during and after Terminate and Close.
+	Freeze() (thaw func())
 	// Terminate sends SIGTERM to every process, and waits until they are gone or ctx ends.
-	Terminate(ctx context.Context)
+	// It calls beforeSignal before each wave of signals, while the job is frozen.
+	Terminate(ctx context.Context, beforeSignal func())
 	// Intact reports whether the sandbox itself still stands.
 	Intact() bool
 	// Close kills whatever is left.

@@ -1,7 +1,6 @@
 package agent
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"os"
@@ -22,7 +21,7 @@ func (w *workspace) host(variables map[string]string) *host {
 	// The agent's own settings are not the job's.
 	env := slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, "MAYFLY_") })
 	env = slices.Concat(env, []string{"PWD=" + w.dirs.seen(workDir)}, assignments(variables), assignments(w.secrets))
-	return &host{dir: w.dirs.seen(workDir), env: env, output: w.output.pipe}
+	return &host{Tree: proctree.Below(os.Getpid()), dir: w.dirs.seen(workDir), env: env, output: w.output.pipe}
 }
 
 // These scripts are constants. The user's text reaches them only as arguments.
@@ -74,6 +73,7 @@ func exitOf(err error) Exit {
 
 // host runs the job on the VM's own image.
 type host struct {
+	*proctree.Tree
 	dir    string
 	env    []string
 	output *os.File
@@ -93,6 +93,5 @@ func (h *host) run(argv []string) (<-chan Exit, error) {
 	return exited, err
 }
 
-func (*host) Terminate(ctx context.Context) { proctree.Terminate(ctx) }
-func (*host) Intact() bool                  { return true }
-func (*host) Close()                        { proctree.Kill() }
+func (*host) Intact() bool { return true }
+func (h *host) Close()     { h.Kill() }

@@ -21,8 +21,23 @@ func RunApart(*exec.Cmd) error { return Adopt() }
 // Spare has no descendants to spare.
 func Spare() {}
 
-// Terminate has none to end.
-func Terminate(context.Context) {}
-
 // Kill has none to end.
 func Kill() bool { return true }
+
+// Tree is empty.
+type Tree struct{}
+
+// Below finds nothing.
+func Below(int) *Tree { return &Tree{} }
+
+// InContainer finds nothing.
+func InContainer(int, string) (*Tree, bool) { return nil, false }
+
+// Freeze has none to stop.
+func (*Tree) Freeze() (thaw func()) { return func() {} }
+
+// Terminate has none to end.
+func (*Tree) Terminate(context.Context, func()) {}
+
+// Kill has none to end.
+func (*Tree) Kill() bool { return true }

@@ -59,6 +59,7 @@ func (idle) Checkpoints() snapshot.Folder                               { return
 func (idle) Settle(string) (string, error)                              { return "", nil }
 func (idle) FinishLog()                                                 {}
 func (idle) Publish(context.Context, transfer.Mover, string) error      { return nil }
-func (idle) Terminate(context.Context)                                  {}
+func (idle) Freeze() func()                                             { return func() {} }
+func (idle) Terminate(context.Context, func())                          {}
 func (idle) Intact() bool                                               { return true }
 func (idle) Close()                                                     {}

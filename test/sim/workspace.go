@@ -158,7 +158,11 @@ func (w *workspace) signal() {
 	}
 }
 
-func (w *workspace) Terminate(ctx context.Context) {
+// Freeze has nothing to do, as a simulated job writes only in the world's own steps.
+func (*workspace) Freeze() (thaw func()) { return func() {} }
+
+func (w *workspace) Terminate(ctx context.Context, beforeSignal func()) {
+	beforeSignal()
 	var p *process
 	if w.act("terminate", func(*dice) { w.signal(); p = w.process }) != nil || p == nil {
 		return

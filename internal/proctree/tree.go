@@ -1,0 +1,115 @@
+//go:build unix
+
+package proctree
+
+import (
+	"maps"
+	"os"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"syscall"
+	"time"
+)
+
+const pollInterval = 25 * time.Millisecond
+
+// Tree is the processes of one job. Its methods may be called side by side.
+type Tree struct {
+	// isTop picks the job's processes whose parents are not the job's.
+	isTop func(p process, all table) bool
+	// killed keeps a late call from reaching the next job, which may have the same root.
+	killed atomic.Bool
+
+	mu sync.Mutex
+	// freezes counts the calls of Freeze that have not thawed, and frozen holds what they stopped, parents first.
+	freezes int
+	frozen  []process
+}
+
+// Below is the descendants of a process that adopts their orphans.
+func Below(pid int) *Tree {
+	root, _ := lookUp(pid) // If it is gone, nothing matches.
+	return &Tree{isTop: func(p process, all table) bool { return p.parent == pid && all[pid].born == root.born }}
+}
+
+// InContainer is all that will be started in a container from now on. The container's first process must have
+// name among its arguments. It reports false if the container is out of reach: another user's, or in a VM.
+func InContainer(first int, name string) (*Tree, bool) {
+	namespace := namespaceOf(first)
+	if namespace == "" || namespace == namespaceOf(os.Getpid()) || !slices.Contains(argumentsOf(first), name) {
+		return nil, false
+	}
+	before := processes(nil)
+	isInside := func(p process) bool {
+		old, known := before[p.pid]
+		return (!known || old.born != p.born) && namespaceOf(p.pid) == namespace
+	}
+	return &Tree{isTop: func(p process, all table) bool {
+		// A namespace's name is used again once it is empty.
+		return all[first].born == before[first].born && isInside(p) && !isInside(all[p.parent])
+	}}, true
+}
+
+// generations returns the job's living processes: those at the top, then their children, and so on.
+func (t *Tree) generations(all table) [][]process {
+	if t.killed.Load() {
+		return nil
+	}
+	var generation []process
+	children := map[int][]process{}
+	for _, pid := range slices.Sorted(maps.Keys(all)) {
+		_, isSpared := spared.Load(pid)
+		switch p := all[pid]; {
+		case isSpared:
+		case t.isTop(p, all):
+			generation = append(generation, p)
+		default:
+			children[p.parent] = append(children[p.parent], p)
+		}
+	}
+	var generations [][]process
+	for len(generation) > 0 {
+		var next []process
+		for _, p := range generation {
+			next = append(next, children[p.pid]...)
+		}
+		generations = append(generations, slices.DeleteFunc(generation, func(p process) bool { return p.zombie }))
+		generation = next
+	}
+	return generations
+}
+
+// list returns the job's living processes, parents first.
+func (t *Tree) list() []process { return slices.Concat(t.generations(processes(nil))...) }
+
+// send signals a process, unless it is gone and its number may be another's.
+func (p process) send(signal syscall.Signal) bool {
+	now, ok := lookUp(p.pid)
+	return ok && now.born == p.born && syscall.Kill(p.pid, signal) == nil
+}
+
+// Kill ends every process, and reports whether it could. All are stopped first, so that none
+// lives to see another die. The tree stays empty afterwards.
+func (t *Tree) Kill() bool {
+	defer t.killed.Store(true)
+	for deadline := time.Now().Add(time.Minute); time.Now().Before(deadline); time.Sleep(pollInterval) {
+		if !t.killOnce() {
+			return true
+		}
+	}
+	return false
+}
+
+// killOnce reports whether there was anything to kill.
+func (t *Tree) killOnce() bool {
+	t.mu.Lock() // No thaw may come between the two signals.
+	defer t.mu.Unlock()
+	left := t.list()
+	for _, signal := range []syscall.Signal{syscall.SIGSTOP, syscall.SIGKILL} {
+		for _, p := range left {
+			p.send(signal)
+		}
+	}
+	return len(left) > 0
+}
