@@ -88,7 +88,7 @@ func (t *attempt) tidyEarlierAttempts(ctx context.Context) (stop func()) {
 	ctx, cancel := context.WithCancel(ctx)
 	if t.order.Attempt > 1 && t.assignment.Rank == 0 {
 		go func() {
-			if err := snapshot.Tidy(ctx, t.bucket, t.job.ID, t.order.Attempt-1, t.order.Restore); err != nil && ctx.Err() == nil {
+			if err := snapshot.Tidy(ctx, t.bucket, t.job.ID, t.order.Attempt-1, t.order.Kept()); err != nil && ctx.Err() == nil {
 				t.Log.Warn("earlier attempts not tidied", "error", err)
 			}
 		}()

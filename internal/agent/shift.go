@@ -199,6 +199,22 @@ func (s *shift) seat(place, index int, drop func()) {
 	}
 }
 
+// markSaved is mark for a task's snapshot, which may hold nothing new, or only new results beside an old checkpoint.
+func (s *shift) markSaved(place int, saved protocol.Snapshot) {
+	s.mu.Lock()
+	safeAt, marked := s.slots[place].safeAt, s.marks > 0
+	s.mu.Unlock()
+	switch {
+	case saved.NoProgress:
+	case saved.IsCheckpoint() && saved.WrittenAt.After(safeAt):
+		s.mark(place, saved)
+	case !marked:
+		// One mark shows that the lane is not stalled. More would pass for frequent checkpoints.
+		saved.WrittenAt = safeAt
+		s.mark(place, saved)
+	}
+}
+
 // mark notes that a slot's work is durable up to a moment. To the controller that is a checkpoint of the lane, by which it
 // judges the deadline, a move and a stall as for any job.
 func (s *shift) mark(place int, saved protocol.Snapshot) {
@@ -219,8 +235,8 @@ func (s *shift) mark(place int, saved protocol.Snapshot) {
 // countFailure keeps what a task's attempt did in vain out of the lane's useful time.
 func (s *shift) countFailure(task protocol.Report) {
 	wasted := task.Ran
-	if len(task.Snapshots) > 0 {
-		wasted = min(wasted, spec.Duration(max(s.Now().Sub(task.Snapshots[0].WrittenAt), 0)))
+	if saves := task.Saves(); len(saves) > 0 {
+		wasted = min(wasted, spec.Duration(max(s.Now().Sub(saves[0].WrittenAt), 0)))
 	}
 	s.reporter.update(func(r *protocol.Report) { r.FailedWork += wasted / spec.Duration(len(s.slots)) })
 }

@@ -158,7 +158,7 @@ func (t *task) add(next protocol.TaskAttempt) {
 func (t *task) inheritance(ctx context.Context) ([]protocol.Snapshot, error) {
 	for _, array := range t.shift.lane.Earlier {
 		earlier, _, err := store.ReadJSON[protocol.Task](ctx, t.shift.bucket, protocol.TaskName(taskID(array, t.id.Index)))
-		if restore := job.ProgressOf(t.job, earlier).Restore; len(restore) > 0 {
+		if restore := job.ProgressOf(t.job, earlier).ForRetry; len(restore) > 0 {
 			return restore, nil
 		}
 		if store.Ignore(err, store.ErrNotFound) != nil && !store.IsDamaged(err) {
@@ -219,7 +219,7 @@ func (t *task) run(ctx context.Context, slot int) error {
 	}
 }
 
-// again begins another attempt of a task that has failed and has retries left.
+// again begins another attempt of a task that has failed, and has retries left or an earlier snapshot to go back to.
 func (t *task) again(ctx context.Context, document protocol.Task, last *reporter) error {
 	t.document, t.generation, t.writtenAt = document, last.generation, last.writtenAt
 	next := *document.Last()
@@ -261,9 +261,11 @@ func (t *task) attempt(interrupted context.Context, slot int) *attempt {
 	progress := job.ProgressOf(t.job, t.document)
 	a := &attempt{
 		agent: s.agent, job: t.job, assignment: s.assignment, reporter: t.reporter(), interrupted: interrupted,
-		order:        protocol.Order{Attempt: len(t.document.Attempts), TimeLeft: spec.Duration(progress.TimeLeft), Restore: progress.Restore},
+		order: protocol.Order{
+			Attempt: len(t.document.Attempts), TimeLeft: spec.Duration(progress.TimeLeft), Restore: progress.Restore, PassedOver: progress.PassedOver,
+		},
 		newWorkspace: s.stock.Workspace, slot: slot, setupTurn: s.setupTurn, lastWords: s.lastWords,
-		onSaved: func(saved protocol.Snapshot) { s.mark(slot, saved) },
+		onSaved: func(saved protocol.Snapshot) { s.markSaved(slot, saved) },
 	}
 	a.assignment.JobID, a.assignment.Job, a.assignment.Task = t.job.ID, t.job, protocol.TaskPlace{Index: t.id.Index, Count: s.job.Tasks()}
 	own, _ := s.reporter.current()

@@ -15,6 +15,7 @@ import (
 
 	"mayfly.dev/mayfly/internal/client"
 	"mayfly.dev/mayfly/internal/job"
+	"mayfly.dev/mayfly/internal/protocol"
 	"mayfly.dev/mayfly/internal/show"
 	"mayfly.dev/mayfly/internal/spec"
 	"mayfly.dev/mayfly/internal/store"
@@ -70,6 +71,12 @@ func (a *app) printStatus(ctx context.Context, c *client.Client, status job.Stat
 		for _, warning := range attempt.Warnings {
 			a.print("Warning from attempt %d: %s", attempt.Number, warning)
 		}
+		if attempt.Fallback != nil {
+			a.print("Fallback after attempt %d: %s", attempt.Number, attempt.Fallback.Message)
+		}
+	}
+	if advice := status.KeepAdvice; advice != nil {
+		a.print("%s", keepAdviceText(*advice))
 	}
 	if err := a.printUtilisation(a.utilisation(ctx, c, status), status); err != nil {
 		return err
@@ -127,8 +134,26 @@ func statusRows(status job.Status) [][]string {
 		{"GPU", status.GPU},
 	}, manyRows(status), [][]string{
 		{"Submitted", humanize.Time(status.SubmittedAt)}, {"Cost", cost}, {"Deadline", deadline}, {"Next", next},
-		{"Checkpoint", checkpoint}, {"Work lost", workLost(status.Attempts)}, {"Artifacts", text(status.Artifacts, "")}, {"Resources", resources},
+		{"Checkpoint", checkpoint}, {"Skipped", skippedText(status.Checkpoint)}, {"Work lost", workLost(status.Attempts)},
+		{"Artifacts", text(status.Artifacts, "")}, {"Resources", resources},
 	}), func(row []string) bool { return row[1] == "" })
+}
+
+// skippedText names the checkpoints that a restore would not bring back.
+func skippedText(saved *protocol.Snapshot) string {
+	if saved == nil || saved.SkippedCount == 0 {
+		return ""
+	}
+	names := strings.Join(saved.Skipped, ", ")
+	if unnamed := saved.SkippedCount - len(saved.Skipped); unnamed > 0 {
+		names += fmt.Sprintf(" and %d more", unnamed)
+	}
+	return names + ": superseded while saves outran the upload"
+}
+
+func keepAdviceText(advice job.KeepAdvice) string {
+	return fmt.Sprintf(`Advice: each restore brings back %s of superseded checkpoints. "keep: newest" would save %.1f minutes and %s each time.`,
+		size(advice.SupersededBytes), advice.Seconds/60, roughly(advice.USD))
 }
 
 func deadlineText(status job.Status) (standing, next string) {

@@ -158,6 +158,9 @@ func (n *narrator) tell(status job.Status) (anything bool) {
 		if attempt.Outcome != nil && (i < len(status.Attempts)-1 || !status.State.Final()) {
 			once("Attempt %d %s: %s", attempt.Number, *attempt.Outcome, attempt.Message)
 		}
+		if attempt.Fallback != nil {
+			once("Fallback after attempt %d: %s", attempt.Number, attempt.Fallback.Message)
+		}
 	}
 	if t := status.Tasks; t != nil && status.State == job.Running && t.Summary != n.counts && time.Since(n.countedAt) > countsInterval {
 		n.counts, n.countedAt = t.Summary, time.Now()

@@ -35,7 +35,7 @@ func (v *visit) announce(ctx context.Context) error {
 }
 
 func (c *Controller) tidy(ctx context.Context, record *job.Record) error {
-	return snapshot.Tidy(ctx, c.Data, record.ID, len(record.Attempts), record.Snapshots())
+	return snapshot.Tidy(ctx, c.Data, record.ID, len(record.Attempts), record.Kept())
 }
 
 func (c *Controller) publishOnce(ctx context.Context, record *job.Record) error {

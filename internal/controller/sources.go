@@ -51,7 +51,7 @@ func (c *Controller) gather(ctx context.Context, j spec.Job, known protocol.Sour
 	}
 	// Last, so that a job that is refused holds nothing.
 	if source, chosen := choose(j.ResumeFrom); chosen {
-		sources.Snapshots, err = c.holdCheckpoints(ctx, source)
+		sources.Snapshots, sources.Pending, err = c.holdCheckpoints(ctx, source)
 	}
 	return sources, err
 }
@@ -87,34 +87,43 @@ func (c *Controller) artifactsOf(ctx context.Context, id string) (string, error)
 	return "", refusal("inputs: job %q has no artifacts: it left nothing in its output directory, or they have been deleted", id)
 }
 
-// holdCheckpoints keeps a job from pruning its newest checkpoints, and returns them.
-func (c *Controller) holdCheckpoints(ctx context.Context, id string) ([]protocol.Snapshot, error) {
-	record, err := c.source(ctx, "resume_from", id)
+// holdCheckpoints keeps a job from pruning its newest checkpoints, and returns them. It holds none if the job's last is still to come.
+func (c *Controller) holdCheckpoints(ctx context.Context, id string) (kept []protocol.Snapshot, pending bool, err error) {
+	record, err := c.upToDate(ctx, id)
 	if err != nil {
-		return nil, err
+		return nil, false, err
 	}
-	// With its hints lost a record is a sweep behind, and all that it lists may be pruned by now.
-	var report protocol.Report
-	if node, live := record.LiveNode(); live {
-		report, _, err = store.ReadJSON[protocol.Report](ctx, c.Data, node.ReportName())
-		if store.Ignore(err, store.ErrNotFound) != nil && !store.IsDamaged(err) {
-			return nil, err
-		}
+	if record.Finishing() {
+		return nil, true, nil
 	}
-	var kept []protocol.Snapshot
-	for _, candidate := range record.SnapshotsGiven(report) {
+	candidates, err := record.ToResumeFrom()
+	if err != nil {
+		return nil, false, err
+	}
+	for _, candidate := range candidates {
 		held, err := snapshot.Hold(ctx, c.Data, candidate)
 		switch {
 		case err != nil:
-			return nil, err
+			return nil, false, err
 		case held:
 			kept = append(kept, candidate)
 		case len(kept) == 0:
-			return nil, fmt.Errorf("job %q pruned checkpoint %s before it could be held; the next delivery takes a newer one", id, candidate.Path)
+			return nil, false, fmt.Errorf("job %q pruned checkpoint %s before it could be held; the next delivery takes a newer one", id, candidate.Path)
 		}
 	}
-	if len(kept) == 0 {
-		return nil, refusal("resume_from: job %q has no checkpoint; its state is %s", id, record.State)
+	return kept, false, nil
+}
+
+// upToDate returns a job's record with its live report. With its hints lost a record is a sweep behind, and all that it lists may be pruned by now.
+func (c *Controller) upToDate(ctx context.Context, id string) (job.Record, error) {
+	record, err := c.source(ctx, "resume_from", id)
+	node, live := record.LiveNode()
+	if err != nil || !live {
+		return record, err
 	}
-	return kept, nil
+	report, _, err := store.ReadJSON[protocol.Report](ctx, c.Data, node.ReportName())
+	if store.Ignore(err, store.ErrNotFound) != nil && !store.IsDamaged(err) {
+		return record, err
+	}
+	return record.Given(report), nil
 }

@@ -1,12 +1,15 @@
 package controller
 
 import (
+	"log/slog"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"mayfly.dev/mayfly/internal/job"
+	"mayfly.dev/mayfly/internal/placement"
 	"mayfly.dev/mayfly/internal/protocol"
 	"mayfly.dev/mayfly/internal/spec"
 	"mayfly.dev/mayfly/internal/store"
@@ -53,4 +56,43 @@ func TestResumeFromUnderRedelivery(t *testing.T) {
 	require.NoError(t, err)
 	_, err = bucket.Stat(t.Context(), protocol.HoldName(protocol.SnapshotPrefix("base", 1, 5)))
 	assert.ErrorIs(t, err, store.ErrNotFound, "a job that is accepted holds nothing more")
+}
+
+func TestResumeFromAJobThatHasExitedGetsItsFinalState(t *testing.T) {
+	bucket := fixture.NewStore(t, nil).Bucket
+	c := &Controller{Control: bucket, Data: bucket, Clock: wallClock{}, Log: slog.New(slog.DiscardHandler)}
+	put := func(name string, document any) {
+		_, err := store.WriteJSON(t.Context(), bucket, name, document, store.Always)
+		require.NoError(t, err)
+	}
+	earlier, final := protocol.Snapshot{Prefix: protocol.SnapshotPrefix("base", 1, 1)}, protocol.Snapshot{Prefix: protocol.SnapshotPrefix("base", 1, 2)}
+	report := protocol.Report{Version: 1, Attempt: 1, Phase: protocol.PhaseRunning, Snapshots: []protocol.Snapshot{earlier}}
+	base := job.Record{Version: 1, ID: "base", State: job.Running, Attempts: []job.Attempt{{Number: 1, Launch: 1, Report: report}}}
+	put(protocol.RecordName(base.Key()), base)
+	report.Phase = protocol.PhasePublishing
+	put(base.Node(job.Seat{Launch: 1}).ReportName(), report)
+
+	next := spec.Job{ID: "next", ResumeFrom: "base"}
+	sources, err := c.resolve(t.Context(), next, "1")
+	require.NoError(t, err)
+	assert.Empty(t, sources.Snapshots)
+	record := job.NewRecord(protocol.Submission{Job: next, Sources: sources})
+	assert.Equal(t, next.Digest(), record.Digest, "it is still the job that was submitted")
+	decide := func() job.Record {
+		others := c.newVisit(store.Stored[job.Record]{Value: record}).lookAtOthers(t.Context())
+		return job.Decide(record, job.Observation{Others: others}, time.Now(), job.DefaultPolicy(placement.NewMarket("us-west1"))).Record
+	}
+	assert.Equal(t, "waiting for base to succeed", decide().Message)
+
+	base.State, base.Attempts[0].Outcome = job.Succeeded, job.OutcomeSucceeded
+	base.Attempts[0].Report.Snapshots = []protocol.Snapshot{final, earlier}
+	put(protocol.RecordName(base.Key()), base)
+	assert.Equal(t, []protocol.Snapshot{final, earlier}, decide().Sources.Snapshots)
+
+	base.Attempts[0].Report.Unsaved = "Storage was down"
+	put(protocol.RecordName(base.Key()), base)
+	assert.Equal(t, job.ReasonDependency, decide().Reason)
+	_, err = c.resolve(t.Context(), next, "2")
+	require.ErrorAs(t, err, new(spec.Problems))
+	assert.ErrorContains(t, err, "its final state was not saved: Storage was down")
 }

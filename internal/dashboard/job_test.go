@@ -22,6 +22,17 @@ func TestTheTimelineShowsPreemptionsAndCheckpoints(t *testing.T) {
 	assert.Contains(t, p.text("#checkpoints"), "step-1")
 }
 
+func TestTheTimelineTellsOfAFallback(t *testing.T) {
+	record := preemptedRecord("train")
+	first, second := &record.Attempts[0].Report, &record.Attempts[1]
+	first.Snapshots[0].Prefix, first.Snapshots[0].Unverified = "first", true
+	first.Snapshots = append(first.Snapshots, protocol.Snapshot{Prefix: "settings", Layout: protocol.LayoutNone})
+	second.Outcome, second.Report = job.OutcomeFailed, protocol.Report{Phase: protocol.PhaseRunning, Ending: protocol.EndFailed, RestoredFrom: first.Snapshots[0]}
+	p := newSite(t, &fakeCloud{records: []job.Record{record}}).open("jobs/train")
+	assert.Contains(t, p.text("#attempts .fallback"), "unverified checkpoint step-1")
+	assert.Len(t, p.all("#checkpoints tbody tr"), 1, "settings are no checkpoint")
+}
+
 func TestALanesProgressIsNoCheckpoint(t *testing.T) {
 	lane := preemptedRecord("sweep.lane0")
 	lane.Lane = &protocol.Lane{}

@@ -102,13 +102,10 @@ func (t *timeline) add(row *chart.Row, record *job.Record, i int, a job.AttemptS
 	}
 	if line.WorkLost > 0 && record.Lane == nil {
 		// It is the work since the last checkpoint, and may end before the VM was known to be gone.
-		from := working
-		if saved := attempt.Report.Snapshots; len(saved) > 0 {
-			from = within(cmp.Or(saved[0].WrittenAt, saved[0].SavedAt), working, end)
-		}
+		from := within(attempt.SafeUntil(working), working, end)
 		span("unsaved", "work lost since the last checkpoint", from, within(from.Add(line.WorkLost), from, end))
 	}
-	snapshots := attempt.Report.Snapshots
+	snapshots := attempt.Report.Saves()
 	if record.Lane != nil {
 		snapshots = nil // A lane's only mark its progress. Checkpoints belong to its tasks.
 	}

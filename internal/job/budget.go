@@ -161,7 +161,8 @@ func (d *decider) timeStop(l *Launch) {
 		start = d.firstStart(l)
 	}
 	if saved := d.Snapshots(); len(saved) > 0 {
-		reserve = max(reserve, reserve/2+time.Duration(saved[0].Bytes/1e9)*uploadPerGB)
+		lastSave := saved[0].Bytes - saved[0].SupersededBytes
+		reserve = max(reserve, reserve/2+time.Duration(lastSave/1e9)*uploadPerGB)
 	}
 	if at := start.Add(time.Duration(l.RunLimit) - reserve); at.Sub(l.Order.StopAt).Abs() > d.timing().Save/2 {
 		l.Order.StopAt = at
@@ -185,8 +186,8 @@ func (d *decider) broke() bool {
 
 func (d *decider) brokeMessage() string {
 	saved := "it has no checkpoint; to start again"
-	if snapshots := d.Snapshots(); len(snapshots) > 0 {
-		saved = "checkpoint " + snapshots[0].Path + " is saved; to go on"
+	if newest := newestCheckpoint(d.history().forRetry()); newest != nil {
+		saved = "checkpoint " + newest.Path + " is saved; to go on"
 	}
 	return fmt.Sprintf("the job has used up its budget of %s, and %s: mayfly retry %s --budget %.0f",
 		d.Job.Budget, saved, d.ID, math.Ceil(2*float64(d.Job.Budget)))

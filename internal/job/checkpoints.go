@@ -1,120 +1,129 @@
 package job
 
 import (
-	"cmp"
-	"fmt"
 	"slices"
-	"time"
 
-	"mayfly.dev/mayfly/internal/placement"
 	"mayfly.dev/mayfly/internal/protocol"
-	"mayfly.dev/mayfly/internal/spec"
 )
 
-// Checkpoint is a durable checkpoint, and where it came from.
+// Checkpoint is a durable snapshot, and where it came from.
 type Checkpoint struct {
 	protocol.Snapshot
 	// Attempt is null for one that was taken over from another job.
 	Attempt *int `json:"attempt"`
+	// PassedOver means that run failed from it, and the job went back to the one before.
+	PassedOver bool `json:"passed_over,omitzero"`
+}
+
+// history is what has become of a job's snapshots. It follows from the attempts' reports alone,
+// so that a lane's agent and the controller come to the same answer for a task.
+type history struct {
+	// usable are the snapshots to restore, and passedOver those that run failed from. Both are newest first.
+	usable, passedOver []Checkpoint
+	// partial means that the job may have had more snapshots than are usable.
+	partial bool
+	// fallbacks are by the number of the attempt that failed.
+	fallbacks map[int]Fallback
+	// fellBack means that the job has saved no new checkpoint since its last fallback.
+	fellBack bool
+}
+
+// history goes through the attempts in order, so that a snapshot which has been pushed out, and tidied away, never comes back.
+func (r *Record) history() history {
+	var h history
+	h.add(r.Sources.Snapshots, nil)
+	h.add(r.Retry.Snapshots, nil)
+	for i := range r.Attempts {
+		a := &r.Attempts[i]
+		if h.mayFallBack(a, r.Job.ResumeFrom != "") {
+			h.fallBack(a)
+			continue
+		}
+		h.add(a.Report.Snapshots, new(a.Number))
+		h.fellBack = h.fellBack && len(a.Report.Saves()) == 0
+	}
+	return h
+}
+
+// add puts newer snapshots first. It keeps the newest of each checkpoint, and beside those at most one that holds no checkpoint.
+func (h *history) add(newer []protocol.Snapshot, attempt *int) {
+	if len(newer) == 0 {
+		return
+	}
+	all := make([]Checkpoint, 0, len(newer)+len(h.usable))
+	for _, s := range newer {
+		all = append(all, Checkpoint{Snapshot: s, Attempt: attempt})
+	}
+	all = append(all, h.usable...)
+
+	h.usable = nil
+	checkpoints := 0
+	for _, c := range all {
+		replaced := slices.ContainsFunc(h.usable, func(kept Checkpoint) bool {
+			return kept.Origin() == c.Origin() || (!kept.IsCheckpoint() && !c.IsCheckpoint())
+		})
+		if replaced || checkpoints == protocol.KeptSnapshots {
+			continue
+		}
+		h.usable = append(h.usable, c)
+		if c.IsCheckpoint() {
+			checkpoints++
+		}
+	}
+	// A full list may have been cut.
+	h.partial = h.partial || max(len(newer), checkpoints) >= protocol.KeptSnapshots
+}
+
+// keptAside returns the snapshots that were passed over and are still kept.
+func (h history) keptAside() []Checkpoint {
+	return h.passedOver[:min(len(h.passedOver), protocol.KeptSnapshots)]
+}
+
+// forRetry puts the snapshot that was passed over first, unless there has been a new checkpoint since:
+// the job may have failed for another cause, which its user has now removed.
+func (h history) forRetry() []protocol.Snapshot {
+	aside := h.keptAside()
+	if h.fellBack {
+		return snapshotsOf(slices.Concat(aside[:1], h.usable, aside[1:]))
+	}
+	return snapshotsOf(slices.Concat(h.usable, aside))
+}
+
+func snapshotsOf(checkpoints []Checkpoint) (snapshots []protocol.Snapshot) {
+	for _, c := range checkpoints {
+		snapshots = append(snapshots, c.Snapshot)
+	}
+	return snapshots
+}
+
+// newestCheckpoint returns nil if none of the snapshots holds one.
+func newestCheckpoint(snapshots []protocol.Snapshot) *protocol.Snapshot {
+	i := slices.IndexFunc(snapshots, protocol.Snapshot.IsCheckpoint)
+	if i < 0 {
+		return nil
+	}
+	return &snapshots[i]
+}
+
+// Snapshots returns those that the next attempt may restore, newest first.
+func (r *Record) Snapshots() []protocol.Snapshot { return snapshotsOf(r.history().usable) }
+
+// Kept returns the snapshots that must not be tidied away.
+func (r *Record) Kept() []protocol.Snapshot {
+	h := r.history()
+	return snapshotsOf(slices.Concat(h.keptAside(), h.usable))
 }
 
 // Checkpoints returns those that the job keeps, newest first.
 func (r *Record) Checkpoints() []Checkpoint {
-	all := []Checkpoint{}
-	for _, a := range slices.Backward(r.Attempts) {
-		for _, snapshot := range a.Report.Snapshots {
-			all = append(all, Checkpoint{Snapshot: snapshot, Attempt: new(a.Number)})
+	h := r.history()
+	all := append([]Checkpoint{}, h.usable...)
+	for _, aside := range h.keptAside() {
+		place := 0
+		for place < len(all) && writtenAt(all[place].Snapshot).After(writtenAt(aside.Snapshot)) {
+			place++
 		}
+		all = slices.Insert(all, place, aside)
 	}
-	// A retry's may include those that the first job started from.
-	for _, snapshot := range slices.Concat(r.Retry.Snapshots, r.Sources.Snapshots) {
-		if !slices.ContainsFunc(all, func(c Checkpoint) bool { return c.Prefix == snapshot.Prefix }) {
-			all = append(all, Checkpoint{Snapshot: snapshot})
-		}
-	}
-	return all[:min(len(all), protocol.KeptSnapshots)]
-}
-
-// Snapshots is Checkpoints without their attempts.
-func (r *Record) Snapshots() (newest []protocol.Snapshot) {
-	for _, c := range r.Checkpoints() {
-		newest = append(newest, c.Snapshot)
-	}
-	return newest
-}
-
-// worked is how long the command itself is known to have run.
-func (a *Attempt) worked() time.Duration {
-	return time.Duration(max(a.Report.Ran-a.Report.Start.Setup, 0))
-}
-
-func (a *Attempt) commandRan() bool {
-	return a.Report.Phase == protocol.PhaseRunning || a.Report.Phase == protocol.PhasePublishing
-}
-
-// lostWork is how long the command of an attempt that the cloud or a move ended ran after its last durable checkpoint.
-func (a *Attempt) lostWork(l *Launch) (lost time.Duration, known bool) {
-	began := a.Report.CommandAt
-	switch {
-	case a.Outcome != OutcomePreempted && a.Outcome != OutcomeLost && a.Outcome != OutcomeMoved:
-		return 0, false
-	case !a.commandRan():
-		return 0, true
-	case began.IsZero():
-		return 0, false // An earlier release's agent does not say.
-	}
-	ended := began.Add(a.worked())
-	if a.Report.Ending == "" {
-		// Only a heartbeat told how long it ran, and the VM went before the next.
-		ended = ended.Add(min(max(l.StoppedAt.Sub(ended), 0), protocol.HeartbeatInterval))
-	}
-	if saved := a.Report.Snapshots; len(saved) > 0 && writtenAt(saved[0]).After(began) {
-		began = writtenAt(saved[0])
-	}
-	return max(ended.Sub(began), 0), true
-}
-
-func writtenAt(s protocol.Snapshot) time.Time { return cmp.Or(s.WrittenAt, s.SavedAt) }
-
-// stall is what preemptions have taken from a job since its last new checkpoint.
-type stall struct {
-	preemptions int
-	lost        time.Duration
-}
-
-// stall leaves out preemptions that came before the command ran: no job could have saved by then.
-func (r *Record) stall() (s stall) {
-	for _, a := range slices.Backward(r.Attempts) {
-		if len(a.Report.Snapshots) > 0 {
-			break
-		}
-		if a.Outcome == OutcomePreempted && a.commandRan() {
-			s.preemptions, s.lost = s.preemptions+1, s.lost+a.worked()
-		}
-	}
-	return s
-}
-
-func (s stall) String() string {
-	return fmt.Sprintf("preempted %d times with no new checkpoint, losing %s of work", s.preemptions, spec.Duration(s.lost.Round(time.Second)))
-}
-
-// hopeless needs both bounds passed: a short job needs no checkpoints, and a long one may just be unlucky.
-func (s stall) hopeless(policy Policy) bool {
-	return s.preemptions >= stallStop && s.lost >= policy.StallLimit
-}
-
-const stallAdvice = "save checkpoints more often, or use capacity: on-demand"
-
-// warnOfStall is for an attempt that has just ended.
-func (d *decider) warnOfStall(a *Attempt) {
-	if s := d.stall(); a.Outcome == OutcomePreempted && a.commandRan() && s.preemptions >= stallWarning && !s.hopeless(d.policy) {
-		a.Warning = fmt.Sprintf("%s; the job is stopped once that is %d times and %s, so %s", s, stallStop, spec.Duration(d.policy.StallLimit), stallAdvice)
-	}
-}
-
-// canTurnToOnDemand reports whether a deadline will end the job's losses, at its turn.
-func (d *decider) canTurnToOnDemand() bool {
-	return d.Job.Deadline > 0 && d.now.Before(d.deadlineAt()) &&
-		slices.ContainsFunc(d.ranked(), func(e placement.Estimate) bool { return e.Capacity == placement.OnDemand })
+	return slices.DeleteFunc(all, func(c Checkpoint) bool { return !c.IsCheckpoint() })
 }

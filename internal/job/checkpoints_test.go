@@ -11,61 +11,115 @@ import (
 	"mayfly.dev/mayfly/internal/spec"
 )
 
-// preempt ends the newest launch's attempt with a report, so many times.
-func (s *story) preempt(times int, phase protocol.Phase, ran time.Duration, saved ...protocol.Snapshot) *story {
-	for range times {
-		require.False(s.t, s.Record.State.Final(), s.Record.Message)
-		launch := s.Record.LastLaunch
-		s.report(launch, protocol.Report{Phase: phase, Ending: protocol.EndPreempted, Ran: spec.Duration(ran), Snapshots: saved})
-		s.vanish(launch, History{PreemptedAt: s.now})
-	}
+func verified(name string) protocol.Snapshot { return protocol.Snapshot{Prefix: name, Path: name} }
+
+func unverified(name string) protocol.Snapshot {
+	return protocol.Snapshot{Prefix: name, Path: name, Unverified: true}
+}
+
+func settingsOnly(name string) protocol.Snapshot {
+	return protocol.Snapshot{Prefix: name, Path: ".", Layout: protocol.LayoutNone, NoProgress: true}
+}
+
+func amended(s protocol.Snapshot, prefix string) protocol.Snapshot {
+	s.Amends, s.Prefix = s.Origin(), prefix
 	return s
 }
 
-func (s *story) warned() (attempts []int) {
-	for _, a := range s.Record.Status("b", s.now).Attempts {
-		if len(a.Warnings) > 0 {
-			attempts = append(attempts, a.Number)
-		}
+func noProgress(s protocol.Snapshot) protocol.Snapshot {
+	s.NoProgress = true
+	return s
+}
+
+func prefixes(snapshots []protocol.Snapshot) (all []string) {
+	for _, s := range snapshots {
+		all = append(all, s.Prefix)
 	}
-	return attempts
+	return all
 }
 
-func TestAJobThatNeverSavesIsWarnedThenStopped(t *testing.T) {
-	s := newStory(t, spec.Job{}).preempt(4, protocol.PhaseRunning, time.Hour)
-	assert.Equal(t, []int{3, 4}, s.warned())
-	s.preempt(1, protocol.PhaseRunning, time.Hour, protocol.Snapshot{Prefix: "new"}).preempt(5, protocol.PhaseRunning, 12*time.Minute)
-	assert.Equal(t, []int{3, 4, 8, 9}, s.warned(), "a checkpoint starts the count again")
-	assert.Equal(t, ReasonPreemptions, s.Record.Reason)
-	assert.Contains(t, s.Record.Message, "preempted 5 times with no new checkpoint, losing 1h of work")
+func TestTheThreeKeptAreThreeCheckpoints(t *testing.T) {
+	s := newStory(t, spec.Job{}).saveAndLoseVM(verified("c"), verified("b"), verified("a"))
+	s.saveAndLoseVM(amended(verified("c"), "c2")).saveAndLoseVM(amended(verified("c"), "c3"))
+	assert.Equal(t, []string{"c3", "b", "a"}, prefixes(s.restore()))
+
+	s.saveAndLoseVM(settingsOnly("x")).saveAndLoseVM(settingsOnly("y"))
+	assert.Equal(t, []string{"y", "c3", "b", "a"}, prefixes(s.restore()))
+	assert.Len(t, s.Record.Checkpoints(), 3)
 }
 
-func TestAShortJobAndOneThatNeverRanAreNotStopped(t *testing.T) {
-	assert.Equal(t, Provisioning, newStory(t, spec.Job{}).preempt(20, protocol.PhaseRunning, 2*time.Minute).Record.State)
+func TestSettingsAloneAreRestoredButAreNoCheckpoint(t *testing.T) {
+	s := newStory(t, spec.Job{}).saveAndLoseVM(settingsOnly("x"))
+	assert.Equal(t, []string{"x"}, prefixes(s.restore()))
 
-	s := newStory(t, spec.Job{}).preempt(6, protocol.PhasePreparing, 0).preempt(6, protocol.PhaseSetup, time.Hour).preempt(2, protocol.PhaseRunning, time.Hour)
-	assert.Equal(t, Provisioning, s.Record.State)
-	assert.Empty(t, s.warned())
+	status := s.report(2, ran(s.restore(), "")).Record.Status("b", s.now)
+	assert.Nil(t, status.Checkpoint)
+	assert.Nil(t, status.Attempts[1].Restored)
+	assert.NotContains(t, status.Message, "checkpoint")
+	assert.Empty(t, s.Record.Checkpoints())
+	assert.False(t, s.Record.hasSaved())
+	_, err := s.Record.ToResumeFrom()
+	assert.ErrorContains(t, err, "has no checkpoint")
 }
 
-func TestLostWork(t *testing.T) {
-	began := time.Date(2026, 12, 1, 10, 0, 0, 0, time.UTC)
-	lost := func(outcome Outcome, stopped time.Duration, change func(*protocol.Report)) *float64 {
-		a := Attempt{Outcome: outcome, Report: protocol.Report{
-			Phase: protocol.PhaseRunning, Ending: protocol.EndPreempted, CommandAt: began,
-			Ran: spec.Duration(700 * time.Second), Start: protocol.Start{Setup: spec.Duration(100 * time.Second)},
-		}}
-		change(&a.Report)
-		return a.status(&Launch{StoppedAt: began.Add(stopped)}).Lost
+func TestAnotherJobsCheckpointWithNewLogsIsStillNotTheJobsOwn(t *testing.T) {
+	s := newStory(t, spec.Job{})
+	s.Record.Sources.Snapshots = []protocol.Snapshot{verified("theirs")}
+	assert.False(t, s.saveAndLoseVM(amended(verified("theirs"), "own")).Record.hasSaved())
+}
+
+func TestSnapshotsWithNothingNewHoldNoWork(t *testing.T) {
+	for name, again := range map[string]func(restored protocol.Snapshot, now time.Time) protocol.Snapshot{
+		"new results": func(restored protocol.Snapshot, _ time.Time) protocol.Snapshot { return amended(restored, "results") },
+		"the same bytes": func(_ protocol.Snapshot, now time.Time) protocol.Snapshot {
+			return protocol.Snapshot{Prefix: "same", WrittenAt: now, NoProgress: true}
+		},
+	} {
+		s := newStory(t, dueIn(40))
+		s.work(1, hours(3), 2)
+		s.vanish(1, History{PreemptedAt: s.now})
+		report := ran(s.restore(), "", again(s.restore()[0], s.now.Add(time.Hour)))
+		report.CommandAt, report.Ran = s.now, hours(3)
+		s.now = s.now.Add(3 * time.Hour)
+		s.report(2, report)
+
+		unsaved, _ := s.Record.unsaved(s.now)
+		assert.Equal(t, 3*time.Hour, unsaved, name)
+		assert.Equal(t, 3*time.Hour, s.Record.longestUnsaved(), name)
+		assert.Equal(t, 8*time.Hour, s.Record.workLeft(), name)
+		s.vanish(2, History{PreemptedAt: s.now})
+		assert.Equal(t, new(3*3600.0), s.Record.Status("b", s.now).Attempts[1].Lost, name)
 	}
-	unchanged, cut := func(*protocol.Report) {}, func(r *protocol.Report) { r.Ending = "" }
-	assert.Equal(t, new(600.0), lost(OutcomePreempted, time.Hour, unchanged), "setup is no work")
-	assert.Equal(t, new(200.0), lost(OutcomePreempted, time.Hour, func(r *protocol.Report) {
-		r.Snapshots = []protocol.Snapshot{{WrittenAt: began.Add(400 * time.Second), SavedAt: began.Add(590 * time.Second)}}
-	}), "what ran during the upload is lost too")
-	assert.Equal(t, new(607.0), lost(OutcomePreempted, 607*time.Second, cut))
-	assert.Equal(t, new(615.0), lost(OutcomeLost, time.Hour, cut), "a VM that was missed late did not work meanwhile")
-	assert.Equal(t, new(0.0), lost(OutcomePreempted, time.Hour, func(r *protocol.Report) { r.Phase = protocol.PhaseSetup }))
-	assert.Nil(t, lost(OutcomePreempted, time.Hour, func(r *protocol.Report) { r.CommandAt = time.Time{} }))
-	assert.Nil(t, lost(OutcomeFailed, time.Hour, unchanged))
+}
+
+func TestAStandbyOrderSaysWhatToFetch(t *testing.T) {
+	saved, image := []protocol.Snapshot{verified("a")}, protocol.Image{ID: "abc"}
+	s := newStory(t, spec.Job{}).report(1, protocol.Report{Phase: protocol.PhaseRunning, Noticed: true, Snapshots: saved, Image: image})
+	s.expect(Running, act(ActInsert, 2))
+	assert.Equal(t, protocol.Order{Sequence: 1, Restore: saved, Image: image}, s.newest().Order)
+
+	s = newStory(t, dueIn(12))
+	report := s.work(1, hours(2.6), 1)
+	require.True(t, s.newest().ForMove)
+	assert.Equal(t, protocol.Order{Sequence: 1, Restore: report.Snapshots}, s.newest().Order)
+}
+
+func TestKeepNewestIsSuggestedOnceItSavesMoreThanAStart(t *testing.T) {
+	hoard := func(gb int64) protocol.Snapshot {
+		return protocol.Snapshot{Prefix: "a", Bytes: (gb + 1) * 1e9, SupersededBytes: gb * 1e9}
+	}
+	advice := func(s *story) *KeepAdvice { return s.Record.Status("b", s.now).KeepAdvice }
+	assert.Nil(t, advice(newStory(t, spec.Job{}).saveAndLoseVM(hoard(200))))
+	assert.Nil(t, advice(newStory(t, spec.Job{Keep: spec.KeepNewest}).saveAndLoseVM(hoard(900))))
+	assumed := advice(newStory(t, spec.Job{}).saveAndLoseVM(hoard(900)))
+	require.NotNil(t, assumed)
+	assert.InDelta(t, 1800, assumed.Seconds, 0.01)
+	assert.InDelta(t, 6.3262/2, assumed.USD, 0.01)
+
+	s := newStory(t, spec.Job{}).saveAndLoseVM(hoard(99))
+	report := ran(s.restore(), "")
+	report.Start = protocol.Start{BootedAt: s.now.Add(time.Minute), Restore: spec.Duration(100 * time.Second)}
+	measured := advice(s.report(2, report))
+	require.NotNil(t, measured)
+	assert.InDelta(t, 99, measured.Seconds, 0.01)
 }

@@ -55,9 +55,7 @@ func (r *Record) spans(l *Launch, m Metered, now time.Time) []ledger.Span {
 			waste = ledger.Preempted
 			fallthrough
 		default:
-			if kept = began; len(a.Report.Snapshots) > 0 {
-				kept = writtenAt(a.Report.Snapshots[0])
-			}
+			kept = a.SafeUntil(began)
 			if a.Report.Ending == protocol.EndIdle {
 				// A checkpoint that the stop called for holds no work of the idle time.
 				kept = earliest(kept, ended.Add(-time.Duration(r.Job.Idle)))

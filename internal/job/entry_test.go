@@ -30,6 +30,8 @@ func TestWhatALaunchsTimeWentOn(t *testing.T) {
 	lane.Report.FailedWork = spec.Duration(200 * time.Second)
 	idle := attempt(OutcomeStopped, 100, 985, 990)
 	idle.Report.Ending = protocol.EndIdle
+	repeated := attempt(OutcomePreempted, 100, 700, 0)
+	repeated.Report.Snapshots[0].NoProgress = true
 
 	for name, test := range map[string]struct {
 		attempts []Attempt
@@ -45,6 +47,7 @@ func TestWhatALaunchsTimeWentOn(t *testing.T) {
 		},
 		"an agent whose clock is out": {[]Attempt{attempt(OutcomeSucceeded, -50, 0, 2000)}, map[ledger.Kind]float64{"useful": 1000}},
 		"a save after an idle spell":  {[]Attempt{idle}, map[ledger.Kind]float64{"boot": 100, "useful": 290, "failed": 600, "teardown": 10}},
+		"a save of the same bytes":    {[]Attempt{repeated}, map[ledger.Kind]float64{"boot": 100, "preempted": 900}},
 		"a lane whose tasks failed":   {[]Attempt{lane}, map[ledger.Kind]float64{"boot": 100, "useful": 690, "failed": 200, "teardown": 10}},
 	} {
 		t.Run(name, func(t *testing.T) {

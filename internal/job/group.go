@@ -131,6 +131,7 @@ func gather(parts []Attempt) protocol.Report {
 		if all.Ran = max(all.Ran, own.Ran); len(own.Snapshots) > 0 {
 			all.Snapshots = own.Snapshots // Only the node that leads the saving has any.
 		}
+		all.Unsaved = cmp.Or(all.Unsaved, own.Unsaved)
 		for _, warning := range own.Warnings {
 			if len(said) < maxWarnings && !slices.Contains(said, warning) {
 				said, all.Warnings = append(said, warning), append(all.Warnings, fmt.Sprintf("node %d: %s", rank, warning))
@@ -170,6 +171,10 @@ func (d *decider) endGroup(a *Attempt) {
 	cause := a.Parts[rank]
 	a.Outcome, a.EndedAt, a.Parts = cause.Outcome, d.now, nil
 	a.Report.Ending, a.Report.ExitCode = cause.Report.Ending, cause.Report.ExitCode
+	if cause.Report.Ending == protocol.EndFailed && cause.commandRan() {
+		// It can fail so fast that the slowest node is halted before its own command has begun.
+		a.Report.Phase = cause.Report.Phase
+	}
 	if blame(cause) == 1 {
 		// The node that made the others halt has finished its own part after all.
 		if a.Outcome = OutcomeLost; slices.ContainsFunc(d.group(d.Launch(a.Launch)), func(l *Launch) bool { return l.Preempted }) {

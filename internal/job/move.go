@@ -56,6 +56,9 @@ func (d *decider) scout(runner *Launch) {
 		}
 		l := d.launch(e.Offer, life)
 		l.ForMove, l.Scout, l.FirstLook = true, scout, firstLook
+		if !scout {
+			d.standBy(l)
+		}
 		return
 	}
 	if len(d.Scouting.Refused) > 0 {
@@ -124,7 +127,7 @@ func (d *decider) leaveIfTooDear(runner *Launch, a *Attempt) {
 // hasSaved reports whether the job has shown that it checkpoints. Another job's checkpoint does not.
 func (r *Record) hasSaved() bool {
 	return slices.ContainsFunc(r.Snapshots(), func(s protocol.Snapshot) bool {
-		return !slices.ContainsFunc(r.Sources.Snapshots, func(source protocol.Snapshot) bool { return source.Prefix == s.Prefix })
+		return s.IsCheckpoint() && !slices.ContainsFunc(r.Sources.Snapshots, func(source protocol.Snapshot) bool { return source.Origin() == s.Origin() })
 	})
 }
 

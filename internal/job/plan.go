@@ -32,7 +32,7 @@ func (d *decider) plan() {
 		d.concludeSearch()
 		return
 	}
-	order := protocol.Order{Attempt: len(d.Attempts) + 1, TimeLeft: spec.Duration(d.timeLeft()), Restore: d.Snapshots(), Image: d.Image}
+	order := d.nextOrder()
 	if d.Lane != nil {
 		order.Dropped, order.Lost = d.Dropped, d.lostAttempts()
 	}
@@ -41,6 +41,24 @@ func (d *decider) plan() {
 		l.Order = order
 	}
 	d.startAttempt(next)
+}
+
+// nextOrder is the order for the job's next attempt.
+func (r *Record) nextOrder() protocol.Order {
+	h := r.history()
+	return protocol.Order{
+		Attempt: len(r.Attempts) + 1, TimeLeft: spec.Duration(r.timeLeft()), Image: r.Image,
+		Restore: snapshotsOf(h.usable), PassedOver: snapshotsOf(h.keptAside()),
+	}
+}
+
+// standBy tells a new launch what it can fetch while its predecessor saves. That goes out with the insert, and is
+// not brought up to date: another write to the VM's metadata could hold up the order that starts the attempt.
+func (d *decider) standBy(l *Launch) {
+	l.Order.Image = d.Image
+	if d.Lane == nil { // A lane's snapshots only mark its progress.
+		l.Order.Restore = d.Snapshots()
+	}
 }
 
 // roams reports whether the job may have a second VM beside the one that runs it. A group would need twice its quota.
@@ -87,7 +105,9 @@ func (d *decider) planAround(runner *Launch) {
 	// A successor boots while the preempted VM saves, unless the command has already finished.
 	if d.roams() && a != nil && a.Report.Phase != protocol.PhasePublishing &&
 		d.count(OutcomePreempted) < d.policy.MaxPreemptions && d.spare() == nil && d.findLaunch((*Launch).awaitsVoid) == nil {
-		d.search()
+		if successor := d.search(); successor != nil {
+			d.standBy(successor)
+		}
 	}
 }
 
@@ -97,7 +117,7 @@ func (d *decider) conclude() bool {
 	if a := d.lastAttempt(); a != nil {
 		last = *a
 	}
-	switch failures := d.count(OutcomeFailed); {
+	switch failures := d.failures(); {
 	case last.Outcome == OutcomeSucceeded:
 		d.finish(Succeeded, "", "the command exited 0 and its artifacts are saved")
 	case last.Report.Ending == protocol.EndUnmet:

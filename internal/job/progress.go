@@ -92,8 +92,8 @@ func attemptProgress(a *Attempt, l *Launch) string {
 		doing = "uploading its artifacts"
 	}
 	message := fmt.Sprintf("attempt %d is %s in %s", a.Number, doing, l.Zone)
-	if a.Report.Restored != "" {
-		message += ", from checkpoint " + a.Report.Restored
+	if path := a.Report.Resumed(); path != "" {
+		message += ", from checkpoint " + path
 	}
 	return message
 }

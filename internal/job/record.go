@@ -200,11 +200,15 @@ type Attempt struct {
 
 // NewRecord starts the record of an accepted job.
 func NewRecord(submission protocol.Submission) Record {
+	job := submission.Job.WithDefaults()
+	if submission.Sources.Pending && !slices.Contains(job.After, job.ResumeFrom) {
+		job.After = append(slices.Clip(job.After), job.ResumeFrom)
+	}
 	return Record{
-		Version:     protocol.VersionFor(submission.Job),
+		Version:     protocol.VersionFor(job),
 		ID:          submission.Job.ID,
 		Digest:      submission.Job.Digest(),
-		Job:         submission.Job.WithDefaults(),
+		Job:         job,
 		SubmittedAt: submission.PublishedAt,
 		Retry:       submission.Retry,
 		Sources:     submission.Sources,

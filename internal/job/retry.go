@@ -45,7 +45,7 @@ func (r *Record) Retried(asked spec.Reference, market placement.Market, publishe
 	submission.Job.ID, submission.Job.Budget, submission.Sources = spec.RetryID(r.ID), budget, r.Sources
 	submission.Version = protocol.VersionFor(submission.Job)
 	if !fresh {
-		submission.Retry.Snapshots, submission.Retry.SpentUSD, submission.Retry.Worked = r.Snapshots(), spent, spec.Duration(r.savedWork())
+		submission.Retry.Snapshots, submission.Retry.SpentUSD, submission.Retry.Worked = r.history().forRetry(), spent, spec.Duration(r.workForRetry())
 		submission.Retry.MarginUSD = margin
 	}
 	if !fresh && r.IsArray() {

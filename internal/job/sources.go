@@ -32,11 +32,42 @@ func (r *Record) LiveNode() (protocol.Node, bool) {
 	return r.Node(Seat{a.Launch, max(slices.IndexFunc(a.Parts, func(part Attempt) bool { return len(part.Report.Snapshots) > 0 }), 0)}), true
 }
 
-// SnapshotsGiven returns the checkpoints worth restoring, newest first, given the live VM's report, if any.
-func (r *Record) SnapshotsGiven(live protocol.Report) []protocol.Snapshot {
+// Given returns the record with the live VM's report, if there is one, in the place of what it last heard.
+func (r *Record) Given(live protocol.Report) Record {
 	view := *r
-	if a := r.lastAttempt(); a != nil && a.Number == live.Attempt {
-		view.Attempts = slices.Concat(r.Attempts[:a.Number-1], []Attempt{{Report: live}})
+	if a := r.lastAttempt(); a != nil && a.Outcome == "" && a.Number == live.Attempt {
+		view.Attempts = slices.Clone(r.Attempts)
+		view.lastAttempt().Report = live
 	}
-	return view.Snapshots()
+	return view
+}
+
+// Finishing reports whether the command has exited 0, and the job has yet to be known to have stored all that it left.
+func (r *Record) Finishing() bool {
+	a := r.lastAttempt()
+	if a == nil || a.Outcome != "" {
+		return false
+	}
+	// No node of a group publishes before the command has succeeded on all.
+	return a.publishing() || slices.ContainsFunc(a.Parts, func(part Attempt) bool { return part.publishing() })
+}
+
+func (a *Attempt) publishing() bool {
+	return a.Report.Phase == protocol.PhasePublishing && (a.Report.Ending == "" || a.Report.Ending == protocol.EndSucceeded)
+}
+
+// ToResumeFrom returns the checkpoints that another job may start from, newest first. If there are none, the error is spec.Problems.
+func (r *Record) ToResumeFrom() ([]protocol.Snapshot, error) {
+	snapshots := r.Snapshots()
+	switch a := r.lastAttempt(); {
+	case r.State == Succeeded && a != nil && a.Report.Unsaved != "":
+		return nil, problem("resume_from: job %q succeeded, but its final state was not saved: %s", r.ID, a.Report.Unsaved)
+	case r.State == Failed || r.State == Cancelled:
+		snapshots = r.history().forRetry()
+	}
+	snapshots = slices.DeleteFunc(snapshots, func(s protocol.Snapshot) bool { return !s.IsCheckpoint() })
+	if len(snapshots) == 0 {
+		return nil, problem("resume_from: job %q has no checkpoint; its state is %s", r.ID, r.State)
+	}
+	return snapshots[:min(len(snapshots), protocol.KeptSnapshots)], nil
 }

@@ -39,6 +39,8 @@ type Status struct {
 	Checkpoint *protocol.Snapshot `json:"checkpoint"`
 	// CheckpointAge counts from its writing, and stops at the job's end.
 	CheckpointAge *float64 `json:"checkpoint_age_seconds"`
+	// KeepAdvice is set for a job that hoards checkpoints.
+	KeepAdvice *KeepAdvice `json:"keep_advice"`
 	// Artifacts, Logs and LogDir are gs:// prefixes. Only a job that succeeded has artifacts.
 	Artifacts *string `json:"artifacts"`
 	Logs      *string `json:"logs"`
@@ -76,6 +78,8 @@ type AttemptStatus struct {
 	Sigterm *protocol.Sigterm `json:"sigterm"`
 	// Node is the one of a group that ended the attempt.
 	Node *int `json:"node"`
+	// Fallback is set if the attempt's failure sent the job back to an earlier snapshot.
+	Fallback *Fallback `json:"fallback"`
 }
 
 // ColdStart is where the time before the command went. Fetch and Restore overlap, and a retry on
@@ -114,11 +118,15 @@ func (r *Record) Status(dataBucket string, now time.Time) Status {
 			s.Message += "; its VM still bills, as deleting it failed and is being retried: " + l.DeleteError
 		}
 	}
+	h := r.history()
 	for _, a := range r.Attempts {
-		s.Attempts = append(s.Attempts, a.status(r.Launch(a.Launch)))
+		attempt := a.status(r.Launch(a.Launch))
+		attempt.Fallback = orNull(h.fallbacks[a.Number])
+		s.Attempts = append(s.Attempts, attempt)
 	}
-	if snapshots := r.Snapshots(); len(snapshots) > 0 {
-		s.Checkpoint, s.CheckpointAge = &snapshots[0], new(seconds(cmp.Or(r.FinishedAt, now).Sub(writtenAt(snapshots[0]))))
+	if newest := newestCheckpoint(snapshotsOf(h.usable)); newest != nil {
+		s.Checkpoint, s.CheckpointAge = newest, new(seconds(cmp.Or(r.FinishedAt, now).Sub(writtenAt(*newest))))
+		s.KeepAdvice = r.keepAdvice(*newest)
 	}
 	// A signalled command's exit code says nothing about the job, least of all a 0.
 	if a := r.lastAttempt(); a != nil && (r.State == Succeeded || r.Reason == ReasonExit) {
@@ -145,7 +153,7 @@ func (a *Attempt) status(l *Launch) AttemptStatus {
 		Number: a.Number, Zone: l.Zone, Capacity: l.Capacity, Machine: l.Machine, USDPerHour: l.USDPerHour,
 		Outcome: orNull(a.Outcome), ExitCode: a.Report.ExitCode, Message: a.Message,
 		StartedAt: a.StartedAt, EndedAt: orNull(a.EndedAt),
-		Restored: orNull(a.Report.Restored), Image: orNull(a.Report.Image.Reference), Warnings: a.Report.Warnings,
+		Restored: orNull(a.Report.Resumed()), Image: orNull(a.Report.Image.Reference), Warnings: a.Report.Warnings,
 		VMImage: orNull(a.Report.VMImage), ColdStart: coldStart(l, a.Report.Start),
 		CommandAt: orNull(a.Report.CommandAt), Sigterm: orNull(a.Report.Sigterm), Node: a.Node,
 	}

@@ -17,13 +17,15 @@ import (
 type Progress struct {
 	Over     bool
 	TimeLeft time.Duration
-	Restore  []protocol.Snapshot
+	// Restore and PassedOver are for its next attempt's order, and ForRetry is what it hands on to a retry of its array.
+	Restore, PassedOver, ForRetry []protocol.Snapshot
 }
 
 // ProgressOf judges a task as any job is judged.
 func ProgressOf(task spec.Job, document protocol.Task) Progress {
 	r := judgeTask(task, document, time.Time{})
-	return Progress{Over: r.State.Final(), TimeLeft: r.timeLeft(), Restore: r.Snapshots()}
+	next := r.nextOrder()
+	return Progress{Over: r.State.Final(), TimeLeft: r.timeLeft(), Restore: next.Restore, PassedOver: next.PassedOver, ForRetry: r.history().forRetry()}
 }
 
 func judgeTask(task spec.Job, document protocol.Task, now time.Time) Record {

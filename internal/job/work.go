@@ -17,25 +17,70 @@ const (
 	assumedInputGB      = 100
 )
 
-// savedWork is how much running time the newest checkpoint holds.
-func (r *Record) savedWork() time.Duration {
-	saved := time.Duration(r.Retry.Worked)
-	holds := map[string]time.Duration{}
+// workDone is how much running time a job's checkpoints hold.
+type workDone struct {
+	// latest is for the one that the last attempt restored or saved, and inherited for those of an earlier job.
+	latest, inherited time.Duration
+	byOrigin          map[string]time.Duration
+}
+
+func (r *Record) workDone() workDone {
+	inherited := time.Duration(r.Retry.Worked)
+	w := workDone{latest: inherited, inherited: inherited, byOrigin: map[string]time.Duration{}}
+	// A lane, and an earlier release's agent, tell only the path of what they restored.
+	byPath := map[string]time.Duration{}
 	for _, a := range r.Attempts {
-		if a.Report.CommandAt.IsZero() {
+		report := &a.Report
+		if report.CommandAt.IsZero() {
 			continue
 		}
 		// A restore may have fallen back, or found nothing.
-		if older, own := holds[a.Report.Restored]; own || a.Report.Restored == "" {
-			saved = older
+		switch older, own := byPath[report.Restored]; {
+		case report.RestoredFrom.Prefix != "":
+			w.latest = w.in(report.RestoredFrom)
+		case own || report.Restored == "":
+			w.latest = older
 		}
-		start := saved
-		for _, snapshot := range slices.Backward(a.Report.Snapshots) {
-			saved = start + max(writtenAt(snapshot).Sub(a.Report.CommandAt), 0)
-			holds[snapshot.Path] = saved
+		start := w.latest
+		for _, s := range slices.Backward(report.Snapshots) {
+			if report.HoldsWork(s) {
+				w.latest = start + max(writtenAt(s).Sub(report.CommandAt), 0)
+			}
+			w.byOrigin[s.Origin()], byPath[s.Path] = w.latest, w.latest
 		}
 	}
-	return saved
+	return w
+}
+
+func (w workDone) in(s protocol.Snapshot) time.Duration {
+	switch held, own := w.byOrigin[s.Origin()]; {
+	case !s.IsCheckpoint():
+		return 0
+	case own:
+		return held
+	default:
+		return w.inherited
+	}
+}
+
+// savedWork is how much running time the checkpoint holds that the job would go on from.
+func (r *Record) savedWork() time.Duration {
+	switch w, h := r.workDone(), r.history(); {
+	case !h.fellBack:
+		return w.latest
+	case len(h.usable) == 0:
+		return 0
+	default:
+		return w.in(h.usable[0].Snapshot)
+	}
+}
+
+// workForRetry is the same for a retry of the job.
+func (r *Record) workForRetry() time.Duration {
+	if h := r.history(); h.fellBack {
+		return r.workDone().in(h.passedOver[0].Snapshot)
+	}
+	return r.savedWork()
 }
 
 // workLeft is what the job would have to do if it lost its VM now.
@@ -52,17 +97,13 @@ func (r *Record) unsaved(now time.Time) (work time.Duration, running bool) {
 	if a == nil || a.Outcome != "" || a.Report.CommandAt.IsZero() {
 		return 0, false
 	}
-	since := a.Report.CommandAt
-	if len(a.Report.Snapshots) > 0 {
-		since = writtenAt(a.Report.Snapshots[0])
-	}
-	return max(now.Sub(since), 0), true
+	return max(now.Sub(a.SafeUntil(a.Report.CommandAt)), 0), true
 }
 
 // longestUnsaved is the most work that the job has lately been seen to do without saving.
 func (r *Record) longestUnsaved() (longest time.Duration) {
 	for _, a := range slices.Backward(r.Attempts) {
-		saves := a.Report.Snapshots
+		saves := a.Report.Saves()
 		if len(saves) == 0 {
 			longest = max(longest, a.worked())
 			continue
@@ -98,9 +139,11 @@ func (r *Record) Workload(timing placement.Timing) placement.Workload {
 			}
 		}
 	}
-	if saved := r.Snapshots(); len(saved) > 0 {
-		w.CheckpointGB = float64(saved[0].Bytes) / 1e9
-		w.MeasuredGB += w.CheckpointGB
+	if saved := newestCheckpoint(r.Snapshots()); saved != nil {
+		// Like an input, a superseded checkpoint is fetched at each start, and is not sent again with each save.
+		w.CheckpointGB = float64(saved.Bytes-saved.SupersededBytes) / 1e9
+		w.InputGB += float64(saved.SupersededBytes) / 1e9
+		w.MeasuredGB += float64(saved.Bytes) / 1e9
 	}
 	return w
 }

@@ -70,7 +70,8 @@ func (a Assignment) Versioned() Assignment {
 type Order struct {
 	// Sequence rises with every change.
 	Sequence int `json:"sequence"`
-	// Attempt is the attempt to run. While it is zero the VM stands by, as its predecessor is still saving.
+	// Attempt is the attempt to run. While it is zero the VM stands by, as its predecessor is still saving;
+	// Restore and Image then say what it can fetch ahead.
 	Attempt int `json:"attempt,omitzero"`
 	// Stop cancels the attempt.
 	Stop bool `json:"stop,omitzero"`
@@ -82,6 +83,8 @@ type Order struct {
 	TimeLeft spec.Duration `json:"time_left,omitzero"`
 	// Restore lists snapshots, newest first. The first that proves whole is restored.
 	Restore []Snapshot `json:"restore,omitempty"`
+	// PassedOver lists snapshots that run has failed from. They are not restored, but are kept for a retry.
+	PassedOver []Snapshot `json:"passed_over,omitempty"`
 	// Image is the job's image as an earlier attempt resolved it.
 	Image Image `json:"image,omitzero"`
 

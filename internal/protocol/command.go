@@ -65,6 +65,8 @@ func VersionFor(job spec.Job) int {
 type Sources struct {
 	// Snapshots are those of resume_from, newest first.
 	Snapshots []Snapshot `json:"snapshots,omitempty"`
+	// Pending stands in for them if that job was still storing its final state. It is then waited for, like one in after.
+	Pending bool `json:"pending,omitzero"`
 	// Artifacts holds the gs:// prefix or, for an array, the TasksAddress of each job among the inputs, by its ID.
 	Artifacts map[string]string `json:"artifacts,omitempty"`
 }

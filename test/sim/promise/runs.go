@@ -33,6 +33,7 @@ type Run struct {
 	committed                    []Checkpoint
 	exited, signalled            bool
 	setUp, toldSafe              bool
+	fromUnverified               bool
 	// orphaned means that it failed for the loss of another node.
 	orphaned bool
 	code     int
@@ -73,7 +74,7 @@ func (a *Auditor) RunStarted(run *Run) {
 	if failures = max(failures, j.record.count("failed")); j.isTask {
 		a.checkTaskStart(j, run)
 	}
-	if failures > j.Retries {
+	if failures-j.freeFailures() > j.Retries {
 		a.breach(NoDoubleRun, j.id, "%s runs again after %d failures, with retries: %d", j.id, failures, j.Retries)
 	}
 	if j.record.final() {

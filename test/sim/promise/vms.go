@@ -135,9 +135,10 @@ func (a *Auditor) DataChanged(name string, data []byte, writer *VM) {
 
 // report is an agent's or, with attempts, a task's document.
 type report struct {
-	Attempt  int
-	Ending   string
-	Attempts []struct{ Report report }
+	Attempt      int
+	Ending       string
+	RestoredFrom struct{ Unverified bool } `json:"restored_from"`
+	Attempts     []struct{ Report report }
 }
 
 func (a *Auditor) reportedEnd(name string, data []byte, writer *VM) {
@@ -148,6 +149,7 @@ func (a *Auditor) reportedEnd(name string, data []byte, writer *VM) {
 	j := a.job(writer.Job)
 	if len(r.Attempts) == 0 {
 		j.reported[j.part(r.Attempt, writer.Launch, writer.Rank)], writer.finished = r.Ending, r.Attempt
+		j.noteRestore(r.Attempt, r)
 		return
 	}
 	index, _ := strconv.Atoi(strings.TrimSuffix(path.Base(name), ".json")) // Any other name is a task that never runs.
@@ -156,6 +158,7 @@ func (a *Auditor) reportedEnd(name string, data []byte, writer *VM) {
 	for _, run := range task.runsOf(len(r.Attempts)) {
 		if run.VM == writer {
 			task.reported[part{attempt: run.Attempt}] = r.Attempts[run.Attempt-1].Report.Ending
+			task.noteRestore(run.Attempt, r.Attempts[run.Attempt-1].Report)
 		}
 	}
 }
