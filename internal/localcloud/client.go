@@ -66,6 +66,11 @@ func (c Client) Fault(ctx context.Context, f fault.Fault) (status Status, err er
 	return status, err
 }
 
+// EndFault ends one fault, and leaves others of its kind.
+func (c Client) EndFault(ctx context.Context, f fault.Fault) error {
+	return c.call(ctx, "end-fault", f, &Status{})
+}
+
 // Preempt reclaims a job's VM.
 func (c Client) Preempt(ctx context.Context, p Preemption) (Preemption, error) {
 	err := c.call(ctx, "preempt", p, &p)

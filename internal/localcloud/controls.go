@@ -65,13 +65,14 @@ const controlsPath = "/local/v1/"
 
 func (c *cloud) registerControls(mux *http.ServeMux) {
 	for pattern, handler := range map[string]rest.Handler{
-		"GET " + controlsPath + "status":    func(*http.Request) (any, error) { return c.status(), nil },
-		"GET " + controlsPath + "calls":     func(*http.Request) (any, error) { return c.calls.list(), nil },
-		"GET " + controlsPath + "tallies":   func(*http.Request) (any, error) { return c.tallies.list(), nil },
-		"POST " + controlsPath + "settings": c.changeSettings,
-		"POST " + controlsPath + "faults":   c.addFault,
-		"POST " + controlsPath + "preempt":  c.preempt,
-		"POST " + controlsPath + "gpu":      c.steer,
+		"GET " + controlsPath + "status":     func(*http.Request) (any, error) { return c.status(), nil },
+		"GET " + controlsPath + "calls":      func(*http.Request) (any, error) { return c.calls.list(), nil },
+		"GET " + controlsPath + "tallies":    func(*http.Request) (any, error) { return c.tallies.list(), nil },
+		"POST " + controlsPath + "settings":  c.changeSettings,
+		"POST " + controlsPath + "faults":    c.addFault,
+		"POST " + controlsPath + "end-fault": c.endFault,
+		"POST " + controlsPath + "preempt":   c.preempt,
+		"POST " + controlsPath + "gpu":       c.steer,
 		"POST " + controlsPath + "down": func(*http.Request) (any, error) {
 			c.stop()
 			return c.status(), nil
@@ -168,6 +169,15 @@ func (c *cloud) addFault(r *http.Request) (any, error) {
 		err = c.setPricesDue(time.Now())
 	}
 	return c.status(), err
+}
+
+func (c *cloud) endFault(r *http.Request) (any, error) {
+	var f fault.Fault
+	if err := rest.Decode(r, &f); err != nil {
+		return nil, err
+	}
+	c.faults.End(f)
+	return c.status(), nil
 }
 
 // setPricesDue returns the built-in deployment to the catalog's prices, until a time when it asks for new ones.

@@ -229,8 +229,22 @@ func (s *Service) deleteDisk(r *http.Request) (any, error) {
 	return s.instantly(r, "delete", disk), nil
 }
 
+// erase puts off removing a disk's content while its job is held, but not past the service's end.
+func (s *Service) erase(disk string) {
+	if !s.Faults.HoldsJobOf(disk) || s.ctx.Err() != nil {
+		s.note(s.Erase(disk))
+		return
+	}
+	s.tasks.Go(func() {
+		s.Faults.HoldJobOf(s.ctx, disk)
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		s.note(s.Erase(disk))
+	})
+}
+
 func (s *Service) removeDisk(disk *pb.Disk) {
-	s.note(s.Erase(disk.GetName()))
+	s.erase(disk.GetName())
 	delete(s.disks, disk.GetSelfLink())
 	s.note(s.diskTable.Delete(disk.GetSelfLink()))
 }

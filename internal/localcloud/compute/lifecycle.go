@@ -100,6 +100,7 @@ func (s *Service) boot(v *vm) {
 	s.later(func() {
 		s.pause(s.Faults.Delay(fault.SlowBoot), nil)
 		s.Faults.Hold(s.ctx, fault.HoldBoot)
+		s.Faults.HoldJobOf(s.ctx, v.GetName())
 	}, func() {
 		if !s.isRunning(v) {
 			return

@@ -6,10 +6,12 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"strings"
 	"sync"
 	"time"
 
 	"mayfly.dev/mayfly/internal/placement"
+	"mayfly.dev/mayfly/internal/protocol"
 	"mayfly.dev/mayfly/internal/spec"
 )
 
@@ -28,6 +30,7 @@ const (
 	LoseInserts    Kind = "lose-insert-replies"
 	HoldCreate     Kind = "hold-create"
 	HoldBoot       Kind = "hold-boot"
+	HoldJob        Kind = "hold-job"
 	SlowBoot       Kind = "slow-boot"
 	BrokenGPU      Kind = "broken-gpu"
 	IdleGPUs       Kind = "idle-gpus"
@@ -62,6 +65,7 @@ const (
 	zoneArgument     = "ZONE|all"
 	durationArgument = "DURATION"
 	faultArgument    = "[NAME]"
+	jobArgument      = "ID"
 	countArgument    = "N"
 	percentArgument  = "PERCENT"
 )
@@ -85,6 +89,7 @@ var Catalog = []Description{
 	{LoseInserts, "", "each VM is created, but its first request is answered 502"},
 	{HoldCreate, "", "new VMs stay in PROVISIONING"},
 	{HoldBoot, "", "new VMs run, but their agent does not start"},
+	{HoldJob, jobArgument, "the job's files stay as its last VM left them, and its next agent does not start"},
 	{SlowBoot, durationArgument, "new VMs run this long before their agent starts"},
 	{BrokenGPU, zoneArgument, "new VMs fail their checks at boot"},
 	{IdleGPUs, "", "the GPUs of new VMs do nothing"},
@@ -131,6 +136,8 @@ func (f Fault) Validate() error {
 			return fmt.Errorf("%s takes no argument", f.Kind)
 		case known.Argument == zoneArgument && !isZone:
 			return fmt.Errorf("%s needs a zone, such as us-central1-a, or all", f.Kind)
+		case known.Argument == jobArgument && f.Argument == "":
+			return fmt.Errorf("%s needs a job's ID", f.Kind)
 		case known.Argument == durationArgument && (durationErr != nil || delay < 0):
 			return fmt.Errorf("%s needs a duration, such as 50ms", f.Kind)
 		case known.Argument == faultArgument && f.Argument != "" && !slices.ContainsFunc(Catalog, func(d Description) bool { return d.Kind == Kind(f.Argument) }):
@@ -161,10 +168,8 @@ func (s *Set) Add(f Fault) {
 		if s.cleared == nil {
 			s.cleared = make(chan struct{})
 		}
-	case s.cleared != nil:
-		close(s.cleared)
-		s.faults = slices.DeleteFunc(s.faults, func(old Fault) bool { return f.Argument == "" || old.Kind == Kind(f.Argument) })
-		s.cleared = make(chan struct{})
+	default:
+		s.remove(func(old Fault) bool { return f.Argument == "" || old.Kind == Kind(f.Argument) })
 	}
 }
 
@@ -217,11 +222,42 @@ func (s *Set) SpotPriceFactor() float64 {
 	return 1
 }
 
+// End ends one fault, and leaves others of its kind.
+func (s *Set) End(f Fault) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.remove(func(old Fault) bool { return old == f })
+}
+
+// remove needs the lock held. It wakes those that are held.
+func (s *Set) remove(ended func(Fault) bool) {
+	if s.cleared != nil {
+		close(s.cleared)
+		s.faults, s.cleared = slices.DeleteFunc(s.faults, ended), make(chan struct{})
+	}
+}
+
 // Hold waits for as long as a fault is in force.
 func (s *Set) Hold(ctx context.Context, kind Kind) {
+	s.holdWhile(ctx, func(f Fault) bool { return f == Fault{Kind: kind} })
+}
+
+// HoldsJobOf reports whether a VM or a disk of this name belongs to a job that is held.
+func (s *Set) HoldsJobOf(name string) bool { return slices.ContainsFunc(s.List(), holdsJobOf(name)) }
+
+// HoldJobOf waits for as long as HoldsJobOf is true.
+func (s *Set) HoldJobOf(ctx context.Context, name string) { s.holdWhile(ctx, holdsJobOf(name)) }
+
+func holdsJobOf(name string) func(Fault) bool {
+	return func(f Fault) bool {
+		return f.Kind == HoldJob && strings.Contains(name, string(protocol.KeyOf(f.Argument)))
+	}
+}
+
+func (s *Set) holdWhile(ctx context.Context, holds func(Fault) bool) {
 	for ctx.Err() == nil {
 		s.mu.Lock()
-		held, cleared := slices.Contains(s.faults, Fault{Kind: kind}), s.cleared
+		held, cleared := slices.ContainsFunc(s.faults, holds), s.cleared
 		s.mu.Unlock()
 		if !held {
 			return
