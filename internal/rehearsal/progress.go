@@ -7,8 +7,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-
-	"mayfly.dev/mayfly/internal/protocol"
 )
 
 var (
@@ -37,10 +35,14 @@ func stepIn(checkpoint string) (step int, ok bool) {
 
 // byNames compares each attempt's first checkpoint with the one that was restored between them.
 func byNames(e Evidence, restored string) Finding {
-	if len(e.Saved[1]) == 0 {
+	if e.SavedAgain != "" {
+		return found(No, "attempt 2 then saved %s again", e.SavedAgain)
+	}
+	later := e.Checkpoints(2)
+	if len(later) == 0 {
 		return Finding{Answer: Unknown}
 	}
-	first, next := e.Saved[0][0], e.Saved[1][0]
+	first, next := e.Checkpoints(1)[0], later[0]
 	firstStep, firstOK := stepIn(first.Path)
 	restoredStep, restoredOK := stepIn(restored)
 	nextStep, nextOK := stepIn(next.Path)
@@ -49,7 +51,7 @@ func byNames(e Evidence, restored string) Finding {
 	case nextStep <= restoredStep:
 		return found(No, "attempt 2 then saved %s, which is no further on", next.Path)
 	// A job that starts again saves its first at about the same step as before, or a little later if the agent skips one.
-	case next.Prefix == protocol.SnapshotPrefix(e.Status.ID, 2, 1) && 2*nextStep >= 3*firstStep:
+	case e.sawAllBefore(next) && 2*nextStep >= 3*firstStep:
 		return found(Yes, "attempt 2's first checkpoint was %s", next.Path)
 	}
 	return Finding{Answer: Unknown}

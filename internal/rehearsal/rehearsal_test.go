@@ -16,11 +16,11 @@ func resumed(first, second, firstOutput, secondOutput string) Answer {
 	e := Evidence{Output: [2]string{firstOutput, secondOutput}}
 	for i, paths := range []string{first, second} {
 		for n, path := range strings.Fields(paths) {
-			e.Saved[i] = append(e.Saved[i], protocol.Snapshot{Path: path, Prefix: protocol.SnapshotPrefix("job", i+1, n+1)})
+			e.Snapshots[i] = append(e.Snapshots[i], protocol.Snapshot{Path: path, Prefix: protocol.SnapshotPrefix("job", i+1, n+1)})
 		}
 	}
 	e.Status = job.Status{ID: "job", Attempts: []job.AttemptStatus{
-		{Outcome: new(job.OutcomePreempted)}, {Restored: &e.Saved[0][len(e.Saved[0])-1].Path},
+		{Outcome: new(job.OutcomePreempted)}, {Restored: &e.Snapshots[0][len(e.Snapshots[0])-1].Path},
 	}}
 	return Judge(e).Resumed.Answer
 }
@@ -68,7 +68,7 @@ func TestEvidenceThatDisagreesTellsNothing(t *testing.T) {
 func TestACheckpointAfterTheSignalIsNoSaveIfTheJobRanOn(t *testing.T) {
 	at := time.Unix(1000, 0)
 	for killed, want := range map[bool]Answer{false: Saves, true: Ignores} {
-		e := Evidence{Saved: [2][]protocol.Snapshot{{{WrittenAt: at.Add(time.Second)}}}}
+		e := Evidence{Snapshots: [2][]protocol.Snapshot{{{Prefix: protocol.SnapshotPrefix("", 1, 1), WrittenAt: at.Add(time.Second)}}}}
 		e.Status.Attempts = []job.AttemptStatus{{Outcome: new(job.OutcomePreempted), Sigterm: &protocol.Sigterm{At: at, Killed: killed}}}
 		assert.Equal(t, want, Judge(e).Sigterm.Answer)
 	}

@@ -31,7 +31,7 @@ func TestRehearse(t *testing.T) {
 		want   string
 		advice string
 	}{
-		"resumes":       {trainer(loads, `commit step-$((step + 1)); exit`, "step-$step"), nil, "yes: yes yes saves", ""},
+		"resumes":       {trainer(loads, `commit step-$((step + 1)); rm -r "$MAYFLY_CHECKPOINT_DIR/step-$step"; exit`, "step-$step"), nil, "yes: yes yes saves", ""},
 		"starts again":  {trainer("0", "exit", "step-$step"), nil, "no: yes no exits", "resume_args"},
 		"gives no sign": {trainer("0", "exit", "at-$(date +%s%N)"), nil, "unknown: yes unknown exits", "number checkpoints"},
 		"never saves":   {"run: sleep 600", []string{"--timeout", "1s"}, "no: no no exits", "MAYFLY_CHECKPOINT_DIR"},

@@ -131,3 +131,17 @@ run: |
 	c.Finish("boxed", 0)
 	assert.Equal(t, strings.Repeat("uploaded mounted\n", 3), c.Do("logs", "boxed"))
 }
+
+func TestARehearsalSeesTheFilesOfAContainer(t *testing.T) {
+	t.Parallel()
+	c := withPodman(t)
+	buildImage(c, "v1")
+	report := c.Do("rehearse", "--notice", "0s", c.Write("job.yaml", `
+image: localhost/job:latest
+setup: [touch, built]
+run: |
+  echo 1 > notes
+  cd "$MAYFLY_CHECKPOINT_DIR"; mkdir "step-$MAYFLY_ATTEMPT"; cd "step-$MAYFLY_ATTEMPT"; echo "$PWD" > state; touch .mayfly-commit
+  sleep 600`))
+	assert.Contains(t, report, "after it:\n  missing  ./notes\n\n")
+}
