@@ -14,7 +14,7 @@ import (
 func (e Evidence) Checkpoints(attempt int) (checkpoints []protocol.Snapshot) {
 	for _, snapshot := range e.Snapshots[attempt-1] {
 		origin, _ := protocol.PlaceOf(e.Status.ID, snapshot.Origin()) // Another job's is of no attempt.
-		if snapshot.Layout == protocol.LayoutNone || origin.Attempt != attempt {
+		if !snapshot.IsCheckpoint() || origin.Attempt != attempt {
 			continue
 		}
 		i := slices.IndexFunc(checkpoints, func(c protocol.Snapshot) bool { return c.Origin() == snapshot.Origin() })

@@ -71,3 +71,16 @@ func TestAnInterruptedRehearsalLeavesNothingRunning(t *testing.T) {
 	require.Len(t, jobs, 1)
 	assert.Equal(t, "cancelled", jobs[0].State)
 }
+
+func TestARehearsalEndsOnceTheJobHasFailedToResume(t *testing.T) {
+	c := newCloud(t)
+	// Nothing proves this checkpoint, so the job gets a third attempt, from its start.
+	report := c.Do("rehearse", "--timeout", "1h", c.Write("job.yaml", `
+run: |
+  [ -z "$MAYFLY_RESUME_FROM" ] || exit 3
+  if [ "$MAYFLY_ATTEMPT" = 1 ]; then
+    for step in 1 2; do mkdir "$MAYFLY_CHECKPOINT_DIR/step-$step"; echo $step > "$MAYFLY_CHECKPOINT_DIR/step-$step/state"; done
+  fi
+  sleep 600`))
+	assert.Regexp(t, `Resumed +no +attempt 2 failed`, report)
+}

@@ -45,7 +45,7 @@ func (d *director) direct(ctx context.Context, status job.Status) error {
 	if err := d.witness.openGates(ctx, status); err != nil || status.State != job.Running {
 		return err
 	}
-	attempt := min(len(status.Attempts), 2)
+	attempt := len(status.Attempts)
 	if status.Attempts[attempt-1].CommandAt == nil {
 		return nil
 	}
@@ -54,8 +54,8 @@ func (d *director) direct(ctx context.Context, status job.Status) error {
 	case attempt == 1 && !d.preempted:
 		d.Say(">>> Preempting attempt 1, as %s.", why)
 		return d.preempt(ctx)
-	case attempt == 2 && !d.cancelled && !d.Finish:
-		d.Say(">>> Stopping attempt 2, as %s.", why)
+	case attempt > 1 && !d.cancelled && !d.Finish:
+		d.Say(">>> Stopping attempt %d, as %s.", attempt, why)
 		_, err := d.Client.Cancel(ctx, status.ID, cancelLimit)
 		d.cancelled = err == nil
 		return err
@@ -65,6 +65,9 @@ func (d *director) direct(ctx context.Context, status job.Status) error {
 
 // whyMoveOn is empty for as long as a running attempt has more to show.
 func (d *director) whyMoveOn(attempt int) string {
+	if attempt > 2 {
+		return "a rehearsal judges only two"
+	}
 	since := &d.runningSince[attempt-1]
 	if since.IsZero() {
 		*since = time.Now()
