@@ -126,7 +126,7 @@ func (t *attempt) run(ctx context.Context) ending {
 	switch end.kind {
 	case protocol.EndSucceeded:
 		end = t.publish(ctx, end)
-	case protocol.EndFailed, protocol.EndTimedOut, protocol.EndIdle:
+	case protocol.EndFailed, protocol.EndTimedOut, protocol.EndIdle, protocol.EndCancelled:
 		t.salvage()
 	}
 	uploads.Wait()

@@ -94,7 +94,7 @@ func (c *container) open(ctx context.Context, w *workspace, variables map[string
 func (c *container) findProcesses(ctx context.Context) {
 	printed, _ := c.engine.call(ctx, "inspect", "--format", "{{.State.Pid}}", c.name) // Without it they are out of reach.
 	if first, err := strconv.Atoi(strings.TrimSpace(string(printed))); err == nil {
-		c.tree, _ = proctree.InContainer(first, c.name)
+		c.tree, _ = proctree.InContainer(first, c.name, c.output)
 	}
 }
 

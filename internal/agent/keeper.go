@@ -77,7 +77,7 @@ func startKeeper(h *host) (*kept, error) {
 	if err = errors.Join(err, stdin.Close(), answers.Close()); err != nil {
 		return nil, errors.Join(err, lifeline.Close(), news.Close())
 	}
-	k := &kept{Tree: proctree.Below(cmd.Process.Pid), host: h, lifeline: lifeline, requests: gob.NewEncoder(lifeline), exits: make(chan Exit, 2), exited: make(chan struct{})}
+	k := &kept{Tree: proctree.Below(cmd.Process.Pid, h.output), host: h, lifeline: lifeline, requests: gob.NewEncoder(lifeline), exits: make(chan Exit, 2), exited: make(chan struct{})}
 	go func() {
 		defer news.Close()
 		k.listen(gob.NewDecoder(news))

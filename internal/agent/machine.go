@@ -105,7 +105,7 @@ type Sandbox interface {
 	// Freeze stops every process, and returns once they stand still. They go on when every Freeze has been thawed.
 	// It may be called at any time, also during and after Terminate and Close.
 	Freeze() (thaw func())
-	// Terminate sends SIGTERM to every process, and waits until they are gone or ctx ends.
+	// Terminate sends SIGTERM to every process, first to those that may save, and waits until they are gone or ctx ends.
 	// It calls beforeSignal before each wave of signals, while the job is frozen.
 	Terminate(ctx context.Context, beforeSignal func())
 	// Intact reports whether the sandbox itself still stands.

@@ -21,7 +21,7 @@ func (w *workspace) host(variables map[string]string) *host {
 	// The agent's own settings are not the job's.
 	env := slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, "MAYFLY_") })
 	env = slices.Concat(env, []string{"PWD=" + w.dirs.seen(workDir)}, assignments(variables), assignments(w.secrets))
-	return &host{Tree: proctree.Below(os.Getpid()), dir: w.dirs.seen(workDir), env: env, output: w.output.pipe}
+	return &host{Tree: proctree.Below(os.Getpid(), w.output.pipe), dir: w.dirs.seen(workDir), env: env, output: w.output.pipe}
 }
 
 // These scripts are constants. The user's text reaches them only as arguments.

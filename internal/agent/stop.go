@@ -37,6 +37,9 @@ func (t *attempt) graceFor(end ending) time.Duration {
 
 // terminate gives the job's processes time to save after SIGTERM; less, if the guest shuts down meanwhile.
 func (t *attempt) terminate(ctx context.Context, box Sandbox, grace time.Duration) (outlasted bool) {
+	if t.Shutdown.Err() != nil {
+		grace = min(grace, shutdownGrace) // The sandbox plans by the deadline.
+	}
 	ctx, cancel := context.WithTimeout(ctx, grace)
 	defer cancel()
 	t.stopping.Store(true)
@@ -59,13 +62,19 @@ func (t *attempt) announceSignal() {
 	}
 }
 
-// salvage stores what it can of a failed attempt's output directory. It never changes the ending.
+// salvage stores what it can of the output directory of an attempt that failed or was stopped for good. It never changes the ending.
 func (t *attempt) salvage() {
-	ctx, cancel := context.WithTimeout(t.interrupted, salvageLimit)
+	ctx, cancel := context.WithTimeout(t.Shutdown, salvageLimit)
 	defer cancel()
+	// The next attempt should not wait for this. After a cancel there is none, and the controller waits longer than the limit.
+	defer context.AfterFunc(t.interrupted, func() {
+		if endingOf(context.Cause(t.interrupted)).kind != protocol.EndCancelled {
+			cancel()
+		}
+	})()
 	err := t.workspace.Publish(ctx, t.mover(salvageLimit), t.artifactPrefix())
 	if errors.Is(ctx.Err(), context.DeadlineExceeded) && err != nil {
-		err = fmt.Errorf("a failed attempt gets %s for it, smallest files first", spec.Duration(salvageLimit))
+		err = fmt.Errorf("an attempt that has not succeeded gets %s for it, smallest files first", spec.Duration(salvageLimit))
 	}
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		t.reporter.warn(fmt.Sprintf("not all of the output directory was stored: %v", err))

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 )
 
 // variables returns the job's environment, without its secrets.
@@ -17,6 +18,8 @@ func (w *workspace) variables(start Start) map[string]string {
 		// On the checkpoints' file system, where there is room and a rename is atomic.
 		"TMPDIR":  w.dirs.seen(tempDir),
 		"HF_HOME": filepath.Join(w.dirs.seen(cacheDir), "huggingface"),
+		// A torchrun that the job itself signals would else kill its workers after 30 s. The agent's own kill comes first.
+		"TORCH_ELASTIC_SHUTDOWN_TIMEOUT": strconv.Itoa(int(time.Duration(max(w.Notice, w.SaveGrace, w.StopGrace)).Seconds())),
 	}
 	if w.container == nil {
 		// The home folder is on the boot disk, which may be the small one. A container's own is on the

@@ -50,7 +50,7 @@ func (t *Tree) Freeze() (thaw func()) {
 func (t *Tree) stop(generation []process, deadline time.Time) {
 	var stopping []process
 	for _, p := range generation {
-		if !isSuspended(p.pid) && p.send(syscall.SIGSTOP) {
+		if !isSuspended(p.pid) && !announcesThaw(p.pid) && p.send(syscall.SIGSTOP) {
 			stopping = append(stopping, p)
 		}
 	}
@@ -62,6 +62,11 @@ func (t *Tree) stop(generation []process, deadline time.Time) {
 	}
 }
 
+// announcesThaw finds mpirun, which would pass each SIGCONT on and say so in the log. It writes none of the job's state.
+func announcesThaw(pid int) bool {
+	return slices.Contains(launchers, traits{arguments: argumentsOf(pid)}.program()) && traitsOf(pid).caught.has(syscall.SIGCONT)
+}
+
 func (t *Tree) thaw() {
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -69,8 +74,31 @@ func (t *Tree) thaw() {
 	if t.freezes > 0 {
 		return
 	}
+	slices.SortStableFunc(t.frozen, byAge)
 	for _, p := range slices.Backward(t.frozen) {
-		p.send(syscall.SIGCONT)
+		if !t.paused[p.pid] {
+			p.send(syscall.SIGCONT)
+		}
 	}
 	t.frozen = nil
+}
+
+// pause stops one process until resume, whatever is frozen and thawed meanwhile.
+func (t *Tree) pause(p process) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.paused[p.pid] = true
+	p.send(syscall.SIGSTOP)
+}
+
+// resume wakes one process: now or, during a freeze, with the rest.
+func (t *Tree) resume(p process) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	delete(t.paused, p.pid)
+	if t.freezes == 0 {
+		p.send(syscall.SIGCONT)
+	} else if !slices.ContainsFunc(t.frozen, func(other process) bool { return other.pid == p.pid }) {
+		t.frozen = append(t.frozen, p)
+	}
 }

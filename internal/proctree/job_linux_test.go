@@ -22,7 +22,7 @@ func TestMain(m *testing.M) {
 	os.Exit(m.Run())
 }
 
-// testJob is a script that runs in a directory of its own. Only one can run at a time.
+// testJob is a script that runs in a directory of its own.
 type testJob struct {
 	*Tree
 	t      *testing.T
@@ -31,10 +31,20 @@ type testJob struct {
 }
 
 func startJob(t *testing.T, script string) testJob {
-	job := testJob{Tree: Below(os.Getpid()), t: t, dir: t.TempDir()}
+	dir, err := filepath.EvalSymlinks(t.TempDir())
+	require.NoError(t, err)
+	log, err := os.Create(filepath.Join(dir, "output"))
+	require.NoError(t, err)
+	t.Cleanup(func() { _ = log.Close() })
+	job := testJob{Tree: Below(os.Getpid(), log), t: t, dir: dir}
+	isChild := job.isTop
+	job.isTop = func(p process, all table) bool {
+		cwd, _ := os.Readlink(procFile(p.pid, "cwd"))
+		return isChild(p, all) && cwd == dir
+	}
 	cmd := exec.Command("bash", "-eo", "pipefail", "-c", script)
 	cmd.Dir, cmd.SysProcAttr = job.dir, &syscall.SysProcAttr{Setsid: true}
-	var err error
+	cmd.Stdout, cmd.Stderr = log, log
 	job.exited, err = Start(cmd)
 	require.NoError(t, err)
 	t.Cleanup(func() { job.Kill() })

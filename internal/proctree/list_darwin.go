@@ -26,7 +26,10 @@ func processes(table) table {
 }
 
 func rowOf(e *unix.KinfoProc) process {
-	return process{pid: int(e.Proc.P_pid), parent: int(e.Eproc.Ppid), born: uint64(e.Proc.P_starttime.Nano()), zombie: e.Proc.P_stat == zombieState}
+	return process{
+		pid: int(e.Proc.P_pid), parent: int(e.Eproc.Ppid), born: uint64(e.Proc.P_starttime.Nano()),
+		zombie: e.Proc.P_stat == zombieState, failed: e.Proc.P_xstat != 0,
+	}
 }
 
 func lookUp(pid int) (process, bool) {

@@ -46,15 +46,22 @@ func processes(known table) table {
 const (
 	statState   = 0
 	statParent  = 1
+	statGroup   = 2
+	statSession = 3
+	statFlags   = 6
 	statThreads = 17
 	statBorn    = 19
+	statExit    = 49
 )
+
+// exitingFlag is PF_EXITING in linux/sched.h.
+const exitingFlag = 4
 
 func readStat(path string) (fields []string, ok bool) {
 	stat, err := os.ReadFile(path)
 	// The name in parentheses may itself hold spaces and parentheses.
 	fields = strings.Fields(string(stat[bytes.LastIndexByte(stat, ')')+1:]))
-	return fields, err == nil && len(fields) > statBorn
+	return fields, err == nil && len(fields) > statExit
 }
 
 func lookUp(pid int) (process, bool) {
@@ -66,6 +73,8 @@ func lookUp(pid int) (process, bool) {
 	p := process{pid: pid, zombie: fields[statState] == "Z" && fields[statThreads] == "1"}
 	p.parent, _ = strconv.Atoi(fields[statParent])
 	p.born, _ = strconv.ParseUint(fields[statBorn], 10, 64)
+	flags, _ := strconv.ParseUint(fields[statFlags], 10, 64)
+	p.ending, p.failed = flags&exitingFlag != 0, fields[statExit] != "0"
 	return p, true
 }
 
@@ -82,23 +91,22 @@ func readStatus(pid int) status {
 	return lines
 }
 
-// has reports whether a signal is in one of the sets that the file lists.
-func (s status) has(set string, signal syscall.Signal) bool {
+func (s status) signals(set string) signals {
 	bits, _ := strconv.ParseUint(s[set], 16, 64)
-	return bits&(1<<(signal-1)) != 0
+	return signals(bits)
 }
 
 // isSuspended reports whether a process is stopped, or has been told to stop.
 func isSuspended(pid int) bool {
 	s := readStatus(pid)
-	return strings.HasPrefix(s["State"], "T") || s.has("ShdPnd", syscall.SIGSTOP)
+	return strings.HasPrefix(s["State"], "T") || s.signals("ShdPnd").has(syscall.SIGSTOP)
 }
 
 // isStill reports whether every thread of a process has stopped or ended.
 func isStill(pid int) bool {
 	for _, thread := range numbersIn(procFile(pid, "task")) {
 		fields, ok := readStat(procFile(pid, fmt.Sprintf("task/%d/stat", thread)))
-		if ok && !strings.Contains("TtZX", fields[statState]) {
+		if ok && !strings.ContainsAny(fields[statState], "TtZX") {
 			return false
 		}
 	}
@@ -111,7 +119,9 @@ func namespaceOf(pid int) string {
 	return name
 }
 
-func argumentsOf(pid int) []string {
-	text, _ := os.ReadFile(procFile(pid, "cmdline")) // A process that is gone has none.
+func argumentsOf(pid int) []string { return readStrings(procFile(pid, "cmdline")) }
+
+func readStrings(path string) []string {
+	text, _ := os.ReadFile(path) // A process that is gone has none.
 	return strings.Split(strings.TrimRight(string(text), "\x00"), "\x00")
 }

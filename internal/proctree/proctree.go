@@ -90,10 +90,10 @@ var spared sync.Map
 
 // Spare leaves the present descendants, and their own, out of this process's Tree.
 func Spare() {
-	for _, p := range Below(os.Getpid()).list() {
+	for _, p := range Below(os.Getpid(), nil).list() {
 		spared.Store(p.pid, true)
 	}
 }
 
 // Kill ends every descendant, and reports whether it could.
-func Kill() bool { return Below(os.Getpid()).Kill() }
+func Kill() bool { return Below(os.Getpid(), nil).Kill() }

@@ -3,6 +3,7 @@ package proctree
 import (
 	"context"
 	"errors"
+	"io"
 	"os/exec"
 )
 
@@ -28,10 +29,10 @@ func Kill() bool { return true }
 type Tree struct{}
 
 // Below finds nothing.
-func Below(int) *Tree { return &Tree{} }
+func Below(int, io.Writer) *Tree { return &Tree{} }
 
 // InContainer finds nothing.
-func InContainer(int, string) (*Tree, bool) { return nil, false }
+func InContainer(int, string, io.Writer) (*Tree, bool) { return nil, false }
 
 // Freeze has none to stop.
 func (*Tree) Freeze() (thaw func()) { return func() {} }

@@ -3,6 +3,7 @@
 package proctree
 
 import (
+	"io"
 	"maps"
 	"os"
 	"slices"
@@ -16,26 +17,33 @@ const pollInterval = 25 * time.Millisecond
 
 // Tree is the processes of one job. Its methods may be called side by side.
 type Tree struct {
+	// output gets what the job prints to a process that Terminate has paused.
+	output io.Writer
+
 	// isTop picks the job's processes whose parents are not the job's.
 	isTop func(p process, all table) bool
 	// killed keeps a late call from reaching the next job, which may have the same root.
 	killed atomic.Bool
+	// met has the births of the processes that Terminate has seen, by their numbers. On macOS an orphan is known only so.
+	met sync.Map
 
 	mu sync.Mutex
-	// freezes counts the calls of Freeze that have not thawed, and frozen holds what they stopped, parents first.
+	// freezes counts the calls of Freeze that have not thawed, and frozen holds what they stopped.
 	freezes int
 	frozen  []process
+	// paused holds the numbers of those that no thaw wakes.
+	paused map[int]bool
 }
 
 // Below is the descendants of a process that adopts their orphans.
-func Below(pid int) *Tree {
+func Below(pid int, output io.Writer) *Tree {
 	root, _ := lookUp(pid) // If it is gone, nothing matches.
-	return &Tree{isTop: func(p process, all table) bool { return p.parent == pid && all[pid].born == root.born }}
+	return &Tree{output: output, paused: map[int]bool{}, isTop: func(p process, all table) bool { return p.parent == pid && all[pid].born == root.born }}
 }
 
 // InContainer is all that will be started in a container from now on. The container's first process must have
 // name among its arguments. It reports false if the container is out of reach: another user's, or in a VM.
-func InContainer(first int, name string) (*Tree, bool) {
+func InContainer(first int, name string, output io.Writer) (*Tree, bool) {
 	namespace := namespaceOf(first)
 	if namespace == "" || namespace == namespaceOf(os.Getpid()) || !slices.Contains(argumentsOf(first), name) {
 		return nil, false
@@ -45,7 +53,7 @@ func InContainer(first int, name string) (*Tree, bool) {
 		old, known := before[p.pid]
 		return (!known || old.born != p.born) && namespaceOf(p.pid) == namespace
 	}
-	return &Tree{isTop: func(p process, all table) bool {
+	return &Tree{output: output, paused: map[int]bool{}, isTop: func(p process, all table) bool {
 		// A namespace's name is used again once it is empty.
 		return all[first].born == before[first].born && isInside(p) && !isInside(all[p.parent])
 	}}, true
@@ -62,7 +70,7 @@ func (t *Tree) generations(all table) [][]process {
 		_, isSpared := spared.Load(pid)
 		switch p := all[pid]; {
 		case isSpared:
-		case t.isTop(p, all):
+		case t.isTop(p, all) || t.hasEscaped(p):
 			generation = append(generation, p)
 		default:
 			children[p.parent] = append(children[p.parent], p)
@@ -78,6 +86,11 @@ func (t *Tree) generations(all table) [][]process {
 		generation = next
 	}
 	return generations
+}
+
+func (t *Tree) hasEscaped(p process) bool {
+	born, _ := t.met.Load(p.pid)
+	return p.parent == 1 && born == p.born
 }
 
 // list returns the job's living processes, parents first.

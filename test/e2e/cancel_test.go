@@ -42,7 +42,7 @@ func TestCancelBeforeTheCommandRuns(t *testing.T) {
 func TestCancelWhileRunning(t *testing.T) {
 	const savesOnSignal = ` |
   ` + commit + `
-  trap 'commit last; exit 0' TERM
+  trap 'commit last; echo half > "$MAYFLY_OUTPUT_DIR/rows"; exit 0' TERM
   echo started > "$HOST/trace"
   sleep 600 & wait
 `
@@ -57,6 +57,8 @@ func TestCancelWhileRunning(t *testing.T) {
 				assert.Equal(t, []string{"cancelled"}, status.Outcomes())
 				assert.Equal(t, "last", status.Checkpoint.Path)
 				assert.Empty(t, c.Do("logs", "job"))
+				c.Do("download", "job", "left", "--partial")
+				assert.Equal(t, "half\n", c.Read("left/rows"))
 			})
 		})
 	}
