@@ -81,6 +81,7 @@ func (a *agent) runAttempt(ctx context.Context, order protocol.Order) {
 }
 
 func (t *attempt) finish(end ending) {
+	t.Machine.Leave(t.assignment.JobID)
 	t.reporter.log.Info("attempt ended", "attempt", t.order.Attempt, "ending", end.kind, "detail", end.message)
 	t.reporter.update(func(r *protocol.Report) { r.Ending, r.ExitCode, r.Message = end.kind, end.exitCode, clip(end.message) })
 }

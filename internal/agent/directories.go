@@ -1,14 +1,13 @@
 package agent
 
 import (
-	"errors"
 	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
 
-	"mayfly.dev/mayfly/internal/protocol"
+	"mayfly.dev/mayfly/internal/spec"
 )
 
 // The job's directories.
@@ -22,47 +21,72 @@ const (
 	cacheDir      = "cache"
 )
 
-// directories lays out the disk. The job reaches its part through a link, so that its paths are the
-// same on every attempt wherever the disk is.
+// directories lays out the disk.
 type directories struct {
-	job, agent, link string
+	// own holds agent and previous.
+	job, own, agent string
 	// previous holds the last attempt's checkpoint directory while a restore runs.
 	previous string
 	// checkpoints and output are the job directories that serve as such.
 	checkpoints, output string
+	// temp is the job's TMPDIR.
+	temp string
 	// lane is set for a task. It holds the cache and the mounts, which the tasks of a VM share.
 	lane *directories
+
+	// redirected names the directories that hold the job's former paths. In a container linkVolumes do.
+	redirected, linkVolumes []string
 }
 
-func (m thisMachine) directories(brief Brief) directories {
-	// One path on all nodes, as a rank may tell the others where to save.
-	job, disk, rank := brief.Job, m.disk, 0
-	if m.sharedLinks {
-		rank = brief.Rank
+// chosen is the job directory that a key such as checkpoint names.
+func chosen(key, usual string) string {
+	if key == "" {
+		return usual
 	}
-	chosen := func(key, usual string) string {
-		if key == "" {
-			return usual
-		}
-		return filepath.Join(workDir, key)
-	}
+	return filepath.Join(workDir, key)
+}
+
+func (m thisMachine) layOut(brief Brief, job, own string) directories {
+	own = filepath.Join(m.site.own(), own)
 	return directories{
-		job:   filepath.Join(disk, "job"),
-		agent: filepath.Join(disk, "agent"),
-		link:  filepath.Join(m.links, fmt.Sprintf("%s-%d", protocol.KeyOf(brief.JobID), rank)),
-
-		previous:    filepath.Join(disk, "previous"),
-		checkpoints: chosen(job.Checkpoint, checkpointDir),
-		output:      chosen(job.Output, outputDir),
+		job: job, own: own, agent: filepath.Join(own, "agent"), previous: filepath.Join(own, "previous"), temp: filepath.Join(job, tempDir),
+		checkpoints: chosen(brief.Job.Checkpoint, checkpointDir), output: chosen(brief.Job.Output, outputDir),
 	}
 }
 
-func (d directories) inSlot(slot int, lane directories) directories {
-	within := func(dir string) string {
-		return filepath.Join(filepath.Dir(dir), fmt.Sprint("slot-", slot), filepath.Base(dir))
+// directories gives a job or a task its own, until the machine's Leave.
+func (m thisMachine) directories(brief Brief) (directories, error) {
+	job, usual, err := m.holdDirectory(brief, brief.JobID, brief.Rank)
+	if err != nil {
+		return directories{}, fmt.Errorf("make the job's directories: %w", err)
 	}
-	d.job, d.agent, d.previous, d.lane = within(d.job), within(d.agent), within(d.previous), &lane
-	return d
+	if !usual {
+		brief.Warn("the job's paths are not those that it had before, as another retry of it is using them")
+	}
+	d := m.layOut(brief, job, fmt.Sprint("slot-", brief.Slot))
+	m.redirect(brief, &d)
+	m.shortenTemp(brief, &d)
+	// The retry of a task is a job by itself, but has the paths that the task had.
+	if task, isTask := spec.ParseTask(spec.OriginalID(brief.JobID)); isTask && brief.Lane == nil {
+		lane, err := m.laneDirectories(brief, task.Array, 0)
+		d.lane = &lane
+		return d, err
+	}
+	return d, nil
+}
+
+// laneDirectories are named after the array, as a task that is retried may come to another lane.
+func (m thisMachine) laneDirectories(brief Brief, array string, number int) (directories, error) {
+	job, _, err := m.holdDirectory(brief, array, number)
+	if err != nil {
+		return directories{}, fmt.Errorf("make the job's directories: %w", err)
+	}
+	d := m.layOut(brief, job, "lane")
+	err = os.MkdirAll(d.stored(cacheDir), 0o777)
+	if err == nil && brief.Job.Image != "" {
+		err = openUp(d.stored(cacheDir))
+	}
+	return d, err
 }
 
 func (d directories) holder(name string) directories {
@@ -72,13 +96,13 @@ func (d directories) holder(name string) directories {
 	return d
 }
 
-// stored is a job directory as the agent finds it; seen is the same as the job does.
+// stored is a job directory as the agent finds it; seen is the same as the job does, also in a container.
 func (d directories) stored(name string) string { return filepath.Join(d.holder(name).job, name) }
-func (d directories) seen(name string) string   { return filepath.Join(d.holder(name).link, name) }
+func (d directories) seen(name string) string   { return d.stored(name) }
 
 // volumes are what a container needs of the disk.
 func (d directories) volumes() []string {
-	volumes := []string{d.job + ":" + d.link}
+	volumes := append([]string{d.job + ":" + d.job}, d.linkVolumes...)
 	for _, name := range []string{cacheDir, mountDir} {
 		if _, err := os.Stat(d.stored(name)); d.lane != nil && err == nil {
 			volumes = append(volumes, d.stored(name)+":"+d.seen(name))
@@ -89,34 +113,30 @@ func (d directories) volumes() []string {
 
 // keepPrevious sets the last attempt's checkpoint directory aside, if there is one and it is really on this disk.
 func (d directories) keepPrevious() {
-	root, err := os.OpenRoot(filepath.Dir(d.job))
+	root, err := os.OpenRoot(d.job)
 	if err != nil {
 		return
 	}
 	defer root.Close()
-	dir := filepath.Join(filepath.Base(d.job), d.checkpoints)
-	if info, err := root.Lstat(dir); err == nil && info.IsDir() {
-		_ = root.Rename(dir, filepath.Base(d.previous)) // Without it the restore downloads all.
+	if info, err := root.Lstat(d.checkpoints); err == nil && info.IsDir() {
+		_ = os.Rename(d.stored(d.checkpoints), d.previous) // Without it the restore downloads all.
 	}
 }
 
 // reset gives an attempt clean directories. Only the cache and the mounts are kept from the attempt before.
 func (d directories) reset() error {
-	if d.lane != nil {
-		// All that is in it, as the last attempt was another task's.
-		if err := RemoveTree(d.job); err != nil {
-			return err
-		}
-	}
 	for _, dir := range []string{d.agent, d.stored(workDir), d.stored(checkpointDir), d.stored(outputDir), d.stored(logDir), d.stored(tempDir)} {
 		if err := empty(dir); err != nil {
 			return err
 		}
 	}
-	if err := errors.Join(os.MkdirAll(d.stored(cacheDir), 0o777), os.MkdirAll(filepath.Dir(d.link), 0o777), os.RemoveAll(d.link)); err != nil {
-		return err
+	if d.temp != d.stored(tempDir) {
+		// It can be reached from /tmp.
+		if err := os.Chmod(d.stored(tempDir), 0o700); err != nil {
+			return err
+		}
 	}
-	return os.Symlink(d.job, d.link)
+	return os.MkdirAll(d.stored(cacheDir), 0o777)
 }
 
 func empty(dir string) error {

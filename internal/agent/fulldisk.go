@@ -36,7 +36,7 @@ var noSpaceText = []byte("No space left on device")
 type place struct{ path, advice string }
 
 func (w *workspace) places() []place {
-	places := []place{{w.dirs.link, "raise the job's disk"}}
+	places := []place{{w.dirs.job, "raise the job's disk"}}
 	if w.container != nil {
 		return places // Its own files are on the same disk.
 	}

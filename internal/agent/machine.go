@@ -33,6 +33,8 @@ type Machine interface {
 	Workspace(brief Brief) (Workspace, error)
 	// Stock fetches once what all the tasks of a lane need, and divides the GPUs among its slots.
 	Stock(ctx context.Context, brief Brief) (Stock, error)
+	// Leave says that an attempt of a job, a lane or a task is done with its directories, whose paths the next one needs.
+	Leave(jobID string)
 }
 
 // Gauges is what the VM's GPUs say of themselves.

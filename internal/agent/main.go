@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"os"
 	"os/signal"
+	"path/filepath"
 	"strings"
 	"syscall"
 	"time"
@@ -20,10 +21,10 @@ import (
 
 // Variables that move the agent's directories.
 const (
-	// DiskVariable is where the agent keeps the job's files and its own.
+	// DiskVariable is the scratch disk, which holds the jobs' files and the agent's own.
 	DiskVariable = "MAYFLY_AGENT_DISK"
-	// LinksVariable is where the job finds its files, through a link that is the same on every VM.
-	LinksVariable = "MAYFLY_AGENT_LINKS"
+	// RootVariable names a folder that holds them instead, for a VM that may not mount, and shares its machine with others.
+	RootVariable = "MAYFLY_AGENT_LINKS"
 )
 
 // GcsfuseVariable replaces the command that mounts a bucket. Each of its lines is one argument.
@@ -54,12 +55,17 @@ func Main() int {
 func serve(log *slog.Logger) error {
 	shutdown, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM)
 	defer stop()
+	disk, root, fault := cmp.Or(os.Getenv(DiskVariable), "/mnt/mayfly"), os.Getenv(RootVariable), os.Getenv(FaultVariable)
+	if root == "" {
+		if err := mountRoot(disk, usualRoot); err != nil {
+			fault = cmp.Or(fault, err.Error())
+		}
+	}
 	machine := thisMachine{
-		access:      cloudapi.FromMetadata(),
-		disk:        cmp.Or(os.Getenv(DiskVariable), "/mnt/mayfly"),
-		links:       cmp.Or(os.Getenv(LinksVariable), "/mayfly"),
-		sharedLinks: os.Getenv(LinksVariable) != "",
-		gcsfuse:     strings.Split(cmp.Or(os.Getenv(GcsfuseVariable), "gcsfuse"), "\n"),
+		access:     cloudapi.FromMetadata(),
+		site:       NewSite(cmp.Or(root, usualRoot), filepath.Base(disk)),
+		sharesRoot: root != "",
+		gcsfuse:    strings.Split(cmp.Or(os.Getenv(GcsfuseVariable), "gcsfuse"), "\n"),
 	}
 	if standIn := os.Getenv(NvidiaSMIVariable); standIn != "" {
 		machine.driver.standIn = strings.Split(standIn, "\n")
@@ -68,7 +74,7 @@ func serve(log *slog.Logger) error {
 		return err
 	}
 	return Agent{
-		Log: log, Metadata: metadataServer{}, Machine: machine, Now: time.Now, Shutdown: shutdown, Fault: os.Getenv(FaultVariable),
+		Log: log, Metadata: metadataServer{}, Machine: machine, Now: time.Now, Shutdown: shutdown, Fault: fault,
 		Gauges: newGauges(machine.driver, cmp.Or(os.Getenv(KernelLogVariable), "/dev/kmsg")), Metrics: monitoring.Writer{Access: machine.access},
 	}.Run(context.Background())
 }

@@ -22,8 +22,8 @@ const copiedBytes = 1 << 30
 type stock struct {
 	*workspace
 	files []stocked
-	// lastLinks holds, for each slot, the link of the task that it ran last.
-	lastLinks []string
+	// last holds, for each slot, the directories of the task that it ran last.
+	last []*directories
 }
 
 // stocked is an entry of the working directory, as it was fetched.
@@ -33,17 +33,18 @@ type stocked struct {
 }
 
 func (m thisMachine) Stock(ctx context.Context, brief Brief) (Stock, error) {
-	w, err := m.workspace(brief, m.directories(brief))
+	dirs, err := m.laneDirectories(brief, brief.Lane.Array, brief.Lane.Number)
+	if err != nil {
+		return nil, err
+	}
+	w, err := m.workspace(brief, dirs)
 	if err == nil {
 		err = w.Fetch(ctx)
-	}
-	if err == nil && w.container != nil {
-		err = openUp(w.dirs.stored(cacheDir))
 	}
 	if err != nil {
 		return nil, err
 	}
-	s := &stock{workspace: w, lastLinks: make([]string, len(w.slots))}
+	s := &stock{workspace: w, last: make([]*directories, len(w.slots))}
 	top := w.dirs.stored(workDir)
 	err = filepath.WalkDir(top, func(path string, entry fs.DirEntry, err error) error {
 		if err != nil || path == top {
@@ -66,19 +67,39 @@ func (f stocked) weight() int64 {
 }
 
 func (s *stock) Workspace(brief Brief) (Workspace, error) {
-	if link := s.lastLinks[brief.Slot]; link != "" {
-		_ = os.Remove(link) // Left, it only takes an inode.
+	if err := s.clearSlot(brief); err != nil {
+		return nil, err
 	}
-	dirs := s.directories(brief).inSlot(brief.Slot, s.dirs)
+	dirs, err := s.directories(brief)
+	if err != nil {
+		return nil, err
+	}
+	dirs.lane, s.last[brief.Slot] = &s.dirs, &dirs
 	w, err := s.thisMachine.workspace(brief, dirs)
 	if err != nil {
 		return nil, err
 	}
-	s.lastLinks[brief.Slot], w.secrets, w.devices = dirs.link, s.secrets, s.slots[brief.Slot]
+	w.secrets, w.devices = s.secrets, s.slots[brief.Slot]
 	if s.container != nil {
 		w.container = &container{engine: s.container.engine, image: s.container.image}
 	}
 	return taskWorkspace{w, s}, nil
+}
+
+// clearSlot removes what the slot's last task left, but for what the next may restore from.
+func (s *stock) clearSlot(next Brief) error {
+	last := s.last[next.Slot]
+	if last == nil {
+		return nil
+	}
+	if len(next.Restore) > 0 {
+		last.keepPrevious()
+	}
+	errs := []error{s.site.remove(filepath.Base(last.job))}
+	for _, name := range last.redirected {
+		errs = append(errs, s.site.remove(name))
+	}
+	return errors.Join(errs...)
 }
 
 // taskWorkspace fetches from the stock.

@@ -16,7 +16,7 @@ func (w *workspace) variables(start Start) map[string]string {
 	variables := map[string]string{
 		"PYTHONUNBUFFERED": "1",
 		// On the checkpoints' file system, where there is room and a rename is atomic.
-		"TMPDIR":  w.dirs.seen(tempDir),
+		"TMPDIR":  w.dirs.temp,
 		"HF_HOME": filepath.Join(w.dirs.seen(cacheDir), "huggingface"),
 		// A torchrun that the job itself signals would else kill its workers after 30 s. The agent's own kill comes first.
 		"TORCH_ELASTIC_SHUTDOWN_TIMEOUT": strconv.Itoa(int(time.Duration(max(w.Notice, w.SaveGrace, w.StopGrace)).Seconds())),

@@ -21,12 +21,12 @@ import (
 
 // thisMachine is the Machine that the program runs on.
 type thisMachine struct {
-	access      cloudapi.Access
-	disk, links string
-	// sharedLinks means that other VMs make their links in the same place.
-	sharedLinks bool
-	gcsfuse     []string
-	driver      driver
+	access cloudapi.Access
+	site   *Site
+	// sharesRoot means that other VMs have their jobs' directories in the same place.
+	sharesRoot bool
+	gcsfuse    []string
+	driver     driver
 }
 
 func (thisMachine) Identity() (bootID, nonce string) {
@@ -40,8 +40,14 @@ func (m thisMachine) Connect(ctx context.Context) (Buckets, error) {
 }
 
 func (m thisMachine) Workspace(brief Brief) (Workspace, error) {
-	return m.workspace(brief, m.directories(brief))
+	dirs, err := m.directories(brief)
+	if err != nil {
+		return nil, err
+	}
+	return m.workspace(brief, dirs)
 }
+
+func (m thisMachine) Leave(jobID string) { m.site.leave(jobID) }
 
 func (m thisMachine) workspace(brief Brief, dirs directories) (*workspace, error) {
 	w := &workspace{Brief: brief, thisMachine: m, dirs: dirs}

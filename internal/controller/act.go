@@ -135,6 +135,7 @@ func (v *visit) assignment(l *job.Launch) protocol.Assignment {
 		Devices:    v.record.Devices(machine),
 		Lane:       v.record.Lane,
 		Task:       v.record.Task,
+		Ancestors:  v.record.Sources.Ancestors,
 	}
 	if assignment.Lane != nil {
 		assignment.Offer = l.Offer

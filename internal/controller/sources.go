@@ -40,7 +40,7 @@ func (c *Controller) resolve(ctx context.Context, j spec.Job, messageID string) 
 
 // gather adds what a job takes from some of the jobs that it names. For each, choose says whether, and which job stands for it.
 func (c *Controller) gather(ctx context.Context, j spec.Job, known protocol.Sources, choose func(id string) (string, bool)) (sources protocol.Sources, err error) {
-	sources = protocol.Sources{Snapshots: known.Snapshots, Artifacts: map[string]string{}}
+	sources = protocol.Sources{Snapshots: known.Snapshots, Ancestors: known.Ancestors, Artifacts: map[string]string{}}
 	maps.Copy(sources.Artifacts, known.Artifacts)
 	for _, id := range j.SourceJobs() {
 		if source, chosen := choose(id); chosen {
@@ -51,9 +51,15 @@ func (c *Controller) gather(ctx context.Context, j spec.Job, known protocol.Sour
 	}
 	// Last, so that a job that is refused holds nothing.
 	if source, chosen := choose(j.ResumeFrom); chosen {
-		sources.Snapshots, sources.Pending, err = c.holdCheckpoints(ctx, source)
+		record, err := c.upToDate(ctx, source)
+		if err != nil {
+			return sources, err
+		}
+		sources.Ancestors = record.AsAncestor()
+		sources.Snapshots, sources.Pending, err = c.holdCheckpoints(ctx, record)
+		return sources, err
 	}
-	return sources, err
+	return sources, nil
 }
 
 func refusal(format string, args ...any) error {
@@ -88,11 +94,7 @@ func (c *Controller) artifactsOf(ctx context.Context, id string) (string, error)
 }
 
 // holdCheckpoints keeps a job from pruning its newest checkpoints, and returns them. It holds none if the job's last is still to come.
-func (c *Controller) holdCheckpoints(ctx context.Context, id string) (kept []protocol.Snapshot, pending bool, err error) {
-	record, err := c.upToDate(ctx, id)
-	if err != nil {
-		return nil, false, err
-	}
+func (c *Controller) holdCheckpoints(ctx context.Context, record job.Record) (kept []protocol.Snapshot, pending bool, err error) {
 	if record.Finishing() {
 		return nil, true, nil
 	}
@@ -108,7 +110,7 @@ func (c *Controller) holdCheckpoints(ctx context.Context, id string) (kept []pro
 		case held:
 			kept = append(kept, candidate)
 		case len(kept) == 0:
-			return nil, false, fmt.Errorf("job %q pruned checkpoint %s before it could be held; the next delivery takes a newer one", id, candidate.Path)
+			return nil, false, fmt.Errorf("job %q pruned checkpoint %s before it could be held; the next delivery takes a newer one", record.ID, candidate.Path)
 		}
 	}
 	return kept, false, nil

@@ -152,7 +152,7 @@ func (r *Record) LaneSubmission(place int) protocol.Submission {
 	taking := min(turns-1, spec.Duration(shiftLength)/j.Timeout+1) * j.Timeout
 	j.Timeout += min(taking+spec.Duration(runLimitAllowance), spec.Duration(shiftLength))
 	return protocol.Submission{
-		Version: protocol.VersionFor(r.Job), Job: j, PublishedAt: r.SubmittedAt, Sources: protocol.Sources{Artifacts: r.Sources.Artifacts},
+		Version: protocol.VersionFor(r.Job), Job: j, PublishedAt: r.SubmittedAt, Sources: protocol.Sources{Artifacts: r.Sources.Artifacts, Ancestors: r.Sources.Ancestors},
 		Lane: &protocol.Lane{
 			Array: r.ID, Number: lane.Number, Lanes: lanes, Slots: lane.Slots, GPU: r.Job.GPU, Timeout: r.Job.Timeout,
 			Only: r.Retry.Only, Earlier: r.Retry.Earlier, Start: r.Sources.Snapshots,

@@ -23,6 +23,12 @@ func (r *Record) Resolved() spec.Job {
 	return resolved
 }
 
+// AsAncestor returns the ancestors of a job that resumes from this one.
+func (r *Record) AsAncestor() []protocol.Ancestor {
+	all := append([]protocol.Ancestor{{JobID: r.ID, Checkpoint: r.Job.Checkpoint}}, r.Sources.Ancestors...)
+	return all[:min(len(all), protocol.MostAncestors)]
+}
+
 // LiveNode returns the VM that saves the attempt under way, and whose report may be ahead of the record.
 func (r *Record) LiveNode() (protocol.Node, bool) {
 	a := r.lastAttempt()

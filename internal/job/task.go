@@ -75,6 +75,7 @@ func (r *Record) TaskRecord(index int, document *protocol.Task, now time.Time) R
 	}
 	task.Version, task.SubmittedAt, task.Task = protocol.VersionFor(r.Job), r.SubmittedAt, protocol.TaskPlace{Index: index, Count: r.Job.Tasks()}
 	task.Sources.Artifacts, task.Indexed, task.Released = r.Sources.Artifacts, true, task.State.Final()
+	task.Sources.Ancestors = r.Sources.Ancestors
 	task.Varied = slices.Sorted(maps.Keys(r.Job.Matrix))
 	return task
 }

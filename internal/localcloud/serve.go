@@ -64,6 +64,9 @@ func (h Home) Serve(ctx context.Context, guestCommand []string) (err error) {
 
 	// Guests go first, so that none sees the cloud vanish and makes something of it.
 	c.compute.Close()
+	if err := c.guests.Tidy(); err != nil {
+		c.log.Warn("links are left in /tmp", "error", err)
+	}
 	c.pubsub.Wait()
 	closing, cancel := context.WithTimeout(context.WithoutCancel(ctx), 200*time.Millisecond)
 	defer cancel()

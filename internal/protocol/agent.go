@@ -36,6 +36,8 @@ type Assignment struct {
 	Offer placement.Offer `json:"offer,omitzero"`
 	// Task is set for a task, and for the retry of one.
 	Task TaskPlace `json:"task,omitzero"`
+	// Ancestors are set for a job with resume_from.
+	Ancestors []Ancestor `json:"ancestors,omitempty"`
 }
 
 // The later versions of an assignment.

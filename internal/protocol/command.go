@@ -67,9 +67,21 @@ type Sources struct {
 	Snapshots []Snapshot `json:"snapshots,omitempty"`
 	// Pending stands in for them if that job was still storing its final state. It is then waited for, like one in after.
 	Pending bool `json:"pending,omitzero"`
+	// Ancestors are the job of resume_from, then the one that it started from, and so on.
+	Ancestors []Ancestor `json:"ancestors,omitempty"`
 	// Artifacts holds the gs:// prefix or, for an array, the TasksAddress of each job among the inputs, by its ID.
 	Artifacts map[string]string `json:"artifacts,omitempty"`
 }
+
+// Ancestor is a job whose paths the checkpoints of a later one may hold.
+type Ancestor struct {
+	JobID string `json:"job_id"`
+	// Checkpoint is that job's key of the same name.
+	Checkpoint string `json:"checkpoint,omitzero"`
+}
+
+// MostAncestors keeps the assignment of a job at the end of a long chain small.
+const MostAncestors = 16
 
 // Retry is what a job takes over from the one that it repeats.
 type Retry struct {

@@ -36,6 +36,37 @@ func RetryID(reference string) string {
 	return fmt.Sprintf("%s.r%d", original, number+1)
 }
 
+// OriginalID returns an ID without its retries' numbers: train for train.r3, sweep.7 for sweep.r2.7.
+func OriginalID(reference string) string { return IDsUpTo(reference)[0] }
+
+// IDsUpTo lists the IDs that a job's work may have gone under, from the original to its own.
+func IDsUpTo(reference string) []string {
+	parts := strings.Split(reference, ".")
+	ids := parts[:1]
+	for _, part := range parts[1:] {
+		var longer []string
+		for _, id := range ids {
+			longer = append(longer, withPart(id, part)...)
+		}
+		ids = longer
+	}
+	return ids
+}
+
+// withPart adds a task or a lane to an ID. For a retry it returns the ID, and each retry up to that one.
+func withPart(id, part string) []string {
+	number, isRetry := strings.CutPrefix(part, "r")
+	if !isRetry {
+		return []string{id + "." + part}
+	}
+	ids := []string{id}
+	last, _ := strconv.Atoi(number) // The pattern admits short numbers only.
+	for retry := 2; retry <= last; retry++ {
+		ids = append(ids, fmt.Sprintf("%s.r%d", id, retry))
+	}
+	return ids
+}
+
 // TaskID names one task of an array.
 type TaskID struct {
 	Array string

@@ -35,3 +35,9 @@ func TestParseRetry(t *testing.T) {
 		assert.ErrorContains(t, err, problem)
 	}
 }
+
+func TestTheIDsThatAJobsWorkMayHaveHad(t *testing.T) {
+	assert.Equal(t, []string{"r2"}, IDsUpTo("r2"))
+	assert.Equal(t, []string{"train", "train.r2", "train.r3"}, IDsUpTo("train.r3"))
+	assert.Equal(t, []string{"sweep.7", "sweep.7.r2", "sweep.r2.7", "sweep.r2.7.r2"}, IDsUpTo("sweep.r2.7.r2"))
+}

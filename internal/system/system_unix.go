@@ -4,6 +4,7 @@ package system
 
 import (
 	"io/fs"
+	"os"
 	"os/exec"
 	"syscall"
 
@@ -43,6 +44,15 @@ func HardLimit(name string) (uint64, error) {
 	var limit unix.Rlimit
 	err := unix.Getrlimit(map[string]int{"memlock": unix.RLIMIT_MEMLOCK, "nofile": unix.RLIMIT_NOFILE, "nproc": unix.RLIMIT_NPROC}[name], &limit)
 	return limit.Max, err
+}
+
+// TryLock reports whether it got the only lock on an open file or directory.
+func TryLock(file *os.File) bool { return unix.Flock(int(file.Fd()), unix.LOCK_EX|unix.LOCK_NB) == nil }
+
+// Unlock closes a file. That alone would leave its lock with any child that is just being started.
+func Unlock(file *os.File) {
+	_ = unix.Flock(int(file.Fd()), unix.LOCK_UN) // It may not have been locked.
+	_ = file.Close()                             // It was only read.
 }
 
 // CloseOnExec keeps a descriptor from this process's children.

@@ -38,6 +38,12 @@ func SpaceAt(string) (Space, error) { return Space{}, errors.ErrUnsupported }
 // HardLimit is not supported.
 func HardLimit(string) (uint64, error) { return 0, errors.ErrUnsupported }
 
+// TryLock never can.
+func TryLock(*os.File) bool { return false }
+
+// Unlock only closes.
+func Unlock(file *os.File) { _ = file.Close() }
+
 // CloseOnExec does nothing.
 func CloseOnExec(int) {}
 

@@ -30,6 +30,8 @@ func (vm *scriptedVM) Subscribe(ctx context.Context, path string, changed func(s
 
 func (vm *scriptedVM) Identity() (bootID, nonce string) { return vm.metadataHost, "" }
 
+func (*scriptedVM) Leave(string) {}
+
 func (vm *scriptedVM) Connect(context.Context) (agent.Buckets, error) {
 	return func(string) transfer.Bucket { return vm.bucket }, nil
 }

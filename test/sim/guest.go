@@ -217,6 +217,8 @@ func (g *guest) Subscribe(ctx context.Context, path string, changed func(string)
 
 func (g *guest) Identity() (bootID, nonce string) { return g.name, g.name }
 
+func (*guest) Leave(string) {}
+
 func (g *guest) Connect(context.Context) (agent.Buckets, error) {
 	return func(string) transfer.Bucket { return storage{g.actor, g.data} }, nil
 }

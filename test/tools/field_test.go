@@ -23,7 +23,7 @@ import (
 // The mounts are in a namespace of the local cloud's own, and end with it.
 func withSmallDisks(t *testing.T) (c *harness.Cloud, home string) {
 	c = harness.New(t)
-	disks, home := filepath.Join(c.Home, "local", "disks"), filepath.Join(c.Dir, "home")
+	disks, home := filepath.Join(c.Home, "local", "jobs"), filepath.Join(c.Dir, "home")
 	require.NoError(t, os.MkdirAll(disks, 0o700))
 	require.NoError(t, os.Mkdir(home, 0o700))
 	const mount = `mount -t tmpfs -o size=48m disks "$0" && mount -t tmpfs -o size=8m home "$1"`

@@ -235,9 +235,11 @@ func TestKillsAtRandomMoments(t *testing.T) {
 		return len(k.Resources()) == 0 && len(k.Names("$MAYFLY_CONTROL_BUCKET", "active/")) == 0
 	})
 	assert.Empty(t, k.guestProcesses())
-	disks, err := os.ReadDir(filepath.Join(k.Home, "local", "disks"))
-	require.NoError(t, err)
-	assert.Empty(t, disks)
+	for _, folder := range []string{"disks", "jobs"} {
+		left, err := os.ReadDir(filepath.Join(k.Home, "local", folder))
+		require.NoError(t, err)
+		assert.Empty(t, left)
+	}
 	t.Logf("kills: %v; attempts: %v", k.kills, outcomes)
 	assert.Len(t, k.kills, len(victims), "each kind was killed")
 }

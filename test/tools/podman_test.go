@@ -145,3 +145,19 @@ run: |
   sleep 600`))
 	assert.Contains(t, report, "after it:\n  missing  ./notes\n\n")
 }
+
+func TestAContainerHasAShortTMPDIRAndThePathOfItsSource(t *testing.T) {
+	c := withPodman(t)
+	buildImage(c, "v1")
+	c.Submit("base", `
+image: localhost/job:latest
+run: |
+  touch "$TMPDIR/file"; [ ${#TMPDIR} -le 30 ]
+  cd "$MAYFLY_CHECKPOINT_DIR"; mkdir best; cd best; pwd -P > path; touch .mayfly-commit`)
+	c.Finish("base", 0)
+	c.Submit("tune", `
+image: localhost/job:latest
+resume_from: base
+run: test "$(cat "$MAYFLY_RESUME_FROM/path")" -ef "$MAYFLY_RESUME_FROM"`)
+	c.Finish("tune", 0)
+}

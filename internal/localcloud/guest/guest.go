@@ -18,7 +18,7 @@ import (
 
 // Host starts guests.
 type Host struct {
-	// Dir holds the disks, the consoles, and the links through which jobs reach their files.
+	// Dir holds the disks, the consoles, and the jobs' directories.
 	Dir string
 	// Command is the supervisor, followed by the agent that it is to run. Its program also serves as gcsfuse and nvidia-smi.
 	Command []string
@@ -48,6 +48,8 @@ func isInherited(variable string) bool {
 
 func (h Host) disk(name string) string { return filepath.Join(h.Dir, "disks", name) }
 
+func (h Host) jobs() string { return filepath.Join(h.Dir, "jobs") }
+
 // Console is the file that holds what a VM's agent logs. It outlives the VM.
 func (h Host) Console(name string) string { return filepath.Join(h.Dir, "consoles", name+".log") }
 
@@ -67,7 +69,7 @@ func (h Host) Boot(name string, env []string) (*Guest, error) {
 	system.OwnSession(cmd)
 	cmd.Env = slices.Concat(slices.DeleteFunc(os.Environ(), func(v string) bool { return !isInherited(v) }), env, []string{
 		agent.DiskVariable + "=" + h.disk(name),
-		agent.LinksVariable + "=" + filepath.Join(h.Dir, "jobs"),
+		agent.RootVariable + "=" + h.jobs(),
 		agent.GcsfuseVariable + "=" + h.Command[0] + "\nlocal\ngcsfuse",
 		agent.NvidiaSMIVariable + "=" + h.Command[0] + "\nlocal\nnvidia-smi",
 		agent.KernelLogVariable + "=" + filepath.Join(h.disk(name), kernelLogFile),
@@ -87,11 +89,13 @@ func (h Host) Boot(name string, env []string) (*Guest, error) {
 	return g, nil
 }
 
-// Erase removes a VM's disk.
-func (h Host) Erase(name string) error { return agent.RemoveTree(h.disk(name)) }
+// Erase removes a VM's disk, and those of its jobs' directories that no successor has taken over.
+func (h Host) Erase(name string) error {
+	return errors.Join(agent.NewSite(h.jobs(), name).Erase(), agent.RemoveTree(h.disk(name)))
+}
 
-// Tidy removes the jobs' links. No guest may be running: its successor could be making the same link.
-func (h Host) Tidy() error { return os.RemoveAll(filepath.Join(h.Dir, "jobs")) }
+// Tidy removes the jobs' links. No guest may be running.
+func (h Host) Tidy() error { return agent.RemoveLinks(h.jobs()) }
 
 // SoftOff presses the power button: the agent gets SIGTERM.
 func (g *Guest) SoftOff() { _, _ = g.power.Write([]byte{'\n'}) } // A guest that is off does not hear it.
