@@ -1,6 +1,7 @@
 """Fit a curve with Lightning, and survive preemption.
 
-Nothing here is for Mayfly, which can tell when Lightning has finished a checkpoint.
+Nothing here is for Mayfly, which can tell when Lightning has finished a checkpoint,
+and brings the best one back with the newest.
 """
 
 import argparse
@@ -22,8 +23,16 @@ class Curve(LightningModule):
         points, heights = batch
         return nn.functional.mse_loss(self.layers(points), heights)
 
+    def validation_step(self, batch: list[torch.Tensor]) -> None:
+        self.log("val_loss", self.training_step(batch))
+
     def configure_optimizers(self) -> torch.optim.Optimizer:
         return torch.optim.AdamW(self.parameters(), lr=1e-2)
+
+
+def samples(points: torch.Tensor) -> DataLoader[tuple[torch.Tensor, ...]]:
+    heights = points.prod(1, keepdim=True).sin()
+    return DataLoader(TensorDataset(points, heights), batch_size=32)
 
 
 def main() -> None:
@@ -36,15 +45,19 @@ def main() -> None:
     # One thread adds numbers in one order, so that a run can be repeated exactly.
     torch.set_num_threads(1)
     seed_everything(0)
-    points = torch.randn(320, 2)
-    data = TensorDataset(points, points.prod(1, keepdim=True).sin())
+    training = samples(torch.randn(320, 2))
+    # It is judged far from the points that it learns, so its best comes early.
+    validation = samples(4 * torch.randn(64, 2))
     model = Curve()
     # It saves as an epoch ends: Lightning cannot resume an ordinary loader in the middle of one.
-    saving = ModelCheckpoint(dirpath=args.checkpoints, save_last="link")
+    newest = ModelCheckpoint(args.checkpoints, save_last="link")
+    best = ModelCheckpoint(args.checkpoints, "best-{step}", monitor="val_loss")
     trainer = Trainer(
-        max_epochs=6, callbacks=[saving], logger=False, enable_progress_bar=False
+        max_epochs=6, callbacks=[best, newest], logger=False, enable_progress_bar=False
     )
-    trainer.fit(model, DataLoader(data, batch_size=32), ckpt_path=args.resume or None)
+    trainer.fit(model, training, validation, ckpt_path=args.resume or None)
+    print("the best is", best.best_model_path)
+    model = Curve.load_from_checkpoint(best.best_model_path)
 
     args.out.mkdir(parents=True, exist_ok=True)
     torch.save(model.state_dict(), args.out / "model.pt")

@@ -1,6 +1,7 @@
 """Teach a tiny GPT-2 to count with Hugging Face's Trainer, and survive preemption.
 
-Nothing here is for Mayfly, which can tell when Trainer has finished a checkpoint.
+Nothing here is for Mayfly, which can tell when Trainer has finished a checkpoint,
+and brings the best one back with the newest.
 """
 
 import argparse
@@ -21,13 +22,16 @@ LENGTH = 16
 
 
 class Counting(Dataset[dict[str, torch.Tensor]]):
-    """Sequences that count up from any token, in strides of one to four."""
+    """Sequences that count up from any token, in each of some strides."""
+
+    def __init__(self, *strides: int) -> None:
+        self.strides = strides
 
     def __len__(self) -> int:
-        return 4 * TOKENS
+        return len(self.strides) * TOKENS
 
     def __getitem__(self, index: int) -> dict[str, torch.Tensor]:
-        tokens = (index + torch.arange(LENGTH) * (1 + index // TOKENS)) % TOKENS
+        tokens = (index + torch.arange(LENGTH) * self.strides[index // TOKENS]) % TOKENS
         return {"input_ids": tokens, "labels": tokens}
 
 
@@ -58,12 +62,22 @@ def main() -> None:
         per_device_train_batch_size=4,
         save_steps=10,
         save_total_limit=2,
+        eval_strategy="steps",
+        eval_steps=10,
+        load_best_model_at_end=True,
         logging_steps=10,
         disable_tqdm=True,
     )
-    trainer = Trainer(model=model, args=settings, train_dataset=Counting())
+    # It is judged on a stride that it never sees, so its best comes early.
+    trainer = Trainer(
+        model=model,
+        args=settings,
+        train_dataset=Counting(1, 2, 3, 4),
+        eval_dataset=Counting(16),
+    )
     # True would raise an error on the first attempt, which has no checkpoint.
     trainer.train(resume_from_checkpoint=args.resume or None)
+    print("the best is", trainer.state.best_model_checkpoint)
 
     args.out.mkdir(parents=True, exist_ok=True)
     torch.save(model.state_dict(), args.out / "model.pt")

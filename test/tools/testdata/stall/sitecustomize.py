@@ -2,6 +2,7 @@
 
 The first attempt stops half way through a torch.save of its third checkpoint, and dies there on SIGTERM.
 The second finishes a save, then stops half way through the next, unless STALLS is 1.
+With TELL_WEIGHTS each tells a checksum of its last weights, which a script that publishes its best does not show.
 """
 
 import atexit
@@ -9,6 +10,7 @@ import io
 import os
 import signal
 import threading
+import zlib
 from pathlib import Path
 
 import torch
@@ -27,9 +29,13 @@ def tell(name, text):
     Path(os.environ["HOST"], name).write_text(text)
 
 
-def count_step(*_):
+def count_step(optimizer, *_):
     global steps
     steps += 1
+    if "TELL_WEIGHTS" in os.environ:
+        weights = [w.flatten() for g in optimizer.param_groups for w in g["params"]]
+        checksum = zlib.crc32(torch.cat(weights).detach().numpy().tobytes())
+        tell(f"weights-{ATTEMPT}", str(checksum))
     if steps == STALL_AFTER:
         signal.signal(signal.SIGTERM, signal.SIG_DFL)
 
