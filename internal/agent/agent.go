@@ -163,6 +163,9 @@ func (a *agent) awaitOrder(done int, patience time.Duration) (protocol.Order, bo
 			if order.Attempt > done {
 				return order, true
 			}
+			if order.FetchAhead {
+				a.fetchAhead(order)
+			}
 		case <-a.Shutdown.Done():
 			return protocol.Order{}, false
 		case <-giveUp:

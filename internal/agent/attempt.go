@@ -44,11 +44,11 @@ type attempt struct {
 	workspace Workspace
 	// addresses are those of the job's nodes, by rank.
 	addresses []string
-	// restored is the checkpoint that the attempt starts from.
+	// restored is the snapshot that the attempt starts from.
 	restored snapshot.Restored
 	fetched  atomic.Int64
-	// stopping is set once the command has exited or is about to be signalled.
-	stopping atomic.Bool
+	// outcome is how the command ended, once it has exited or is about to be signalled.
+	outcome snapshot.Outcome
 	// beforeSignal, if set, is called while the job is frozen, before each wave of signals and before the kill.
 	beforeSignal func()
 	// lastWords counts the writes that go on beside the job's stop, and must come before the VM's final report.
@@ -112,25 +112,26 @@ func (t *attempt) run(ctx context.Context) ending {
 		t.workspace.FinishLog()
 		return endingOf(err)
 	}
-	// Only now: opening may change the restored files' modes, which would pass for a new commit.
-	finishCheckpoints := t.keepCheckpoints(ctx)
+	// Only now: opening may change the restored files' modes, which would pass for news.
+	saving := t.startSaving(ctx, box)
 	defer t.tidyEarlierAttempts(ctx)()
 	end := t.execute(ctx, box)
 
 	var uploads sync.WaitGroup
 	uploads.Go(t.workspace.FinishLog)
+	defer uploads.Wait()
+	if end.kind == protocol.EndSucceeded {
+		return t.publish(ctx, saving, end)
+	}
 	saveLimit := publishPatience
 	if end.kind == protocol.EndCancelled {
 		saveLimit = cancelledSaveLimit
 	}
-	uploads.Go(func() { finishCheckpoints(saveLimit) })
+	uploads.Go(func() { _ = saving.finish(ctx, t.outcome, saveLimit) }) // The saver has warned of it.
 	switch end.kind {
-	case protocol.EndSucceeded:
-		end = t.publish(ctx, end)
 	case protocol.EndFailed, protocol.EndTimedOut, protocol.EndIdle, protocol.EndCancelled:
 		t.salvage()
 	}
-	uploads.Wait()
 	return end
 }
 
@@ -161,6 +162,7 @@ func (t *attempt) execute(ctx context.Context, box Sandbox) ending {
 		finishWatch()
 	}
 	t.warnGroup(ctx, end)
+	t.outcome = outcomeOf(end)
 	if end.kind == protocol.EndSucceeded || end.kind == protocol.EndFailed {
 		t.terminate(ctx, box, strayGrace)
 		return end
@@ -226,8 +228,9 @@ func (t *attempt) step(ctx, stop context.Context, box Sandbox, phase protocol.Ph
 	}
 }
 
-// publish stores the output directory. A preemption does not stop it: the work is done, and there may be time.
-func (t *attempt) publish(ctx context.Context, success ending) ending {
+// publish stores the job's last state, which another job may start from, and then the output directory.
+// A preemption does not stop it: the work is done, and there may be time.
+func (t *attempt) publish(ctx context.Context, saving *saving, success ending) ending {
 	publishing := func(r *protocol.Report) { r.Phase = protocol.PhasePublishing }
 	t.reporter.update(publishing)
 	// Storage takes one write a second for a name, and the final report is usually moments away.
@@ -240,7 +243,12 @@ func (t *attempt) publish(ctx context.Context, success ending) ending {
 			cancel(cause)
 		}
 	})()
-	err := t.workspace.Publish(uploading, t.mover(publishPatience), t.artifactPrefix())
+	if err := saving.finish(uploading, snapshot.Succeeded, publishPatience); err != nil {
+		t.reporter.update(func(r *protocol.Report) { r.Unsaved = clip(err.Error()) })
+	}
+	mover := t.mover(publishPatience)
+	mover.Earlier = saving.saver.Stored()
+	err := t.workspace.Publish(uploading, mover, t.artifactPrefix())
 	_, onDisk := errors.AsType[*fs.PathError](err)
 	switch {
 	case err == nil:

@@ -3,11 +3,11 @@ package agent
 import (
 	"bytes"
 	"context"
-	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"time"
 	"unicode"
 
@@ -19,14 +19,23 @@ import (
 // savePatience is short: after it the saver starts again, with whichever checkpoint is newest by then.
 const savePatience = time.Minute
 
-// keepCheckpoints saves checkpoints as the job finishes them. The function returned saves the last one.
-func (t *attempt) keepCheckpoints(ctx context.Context) (finish func(limit time.Duration)) {
+// saving is the work of saving an attempt's state, which goes on beside the job.
+type saving struct {
+	saver *snapshot.Saver
+	// jobGone and cancel end its two stages: while the job runs, and after.
+	jobGone, cancel context.CancelFunc
+	succeeded       atomic.Bool
+	// unsaved yields, once all is done, why the job's last checkpoint is in no snapshot.
+	unsaved chan error
+}
+
+// startSaving comes before the job's first command.
+func (t *attempt) startSaving(ctx context.Context, box Sandbox) *saving {
 	saver := &snapshot.Saver{
-		Mover:     t.mover(savePatience),
-		Folder:    t.workspace.Checkpoints(),
-		Prefix:    func(sequence int) string { return protocol.SnapshotPrefix(t.job.ID, t.order.Attempt, sequence) },
-		Warn:      func(message string) { t.warnNow(ctx, message) },
-		Disturbed: func() bool { return t.stopping.Load() || t.interrupted.Err() != nil },
+		Mover:  t.mover(savePatience),
+		Source: t.workspace.Watch(box.Freeze, t.hasCommitted()),
+		Prefix: func(sequence int) string { return protocol.SnapshotPrefix(t.job.ID, t.order.Attempt, sequence) },
+		Warn:   func(message string) { t.warnNow(ctx, message) },
 		Announce: func(ctx context.Context, kept []protocol.Snapshot) error {
 			t.reporter.update(func(r *protocol.Report) { r.Snapshots = kept })
 			err := t.reporter.send(ctx)
@@ -35,42 +44,59 @@ func (t *attempt) keepCheckpoints(ctx context.Context) (finish func(limit time.D
 			}
 			return err
 		},
-		Group: t.group,
+		KeepNewest: t.job.Keep == spec.KeepNewest,
+		Group:      t.group,
 	}
-	if saver.Mover.Earlier = t.restored.Stored; t.group != nil {
-		t.group.Restored = t.restored
-	}
-	if snapshot.AnyCommitted(t.order.Restore) {
-		saver.ExpectCommits()
-	}
-	saver.SkipExisting()
-	atStart := saver.Folder.Commits()
+	saver.Start(t.restored)
+	t.beforeSignal = func() { saver.Source.Signalling(t.outcome) }
 
-	saving, cancel := context.WithCancel(ctx)
-	jobAlive, jobGone := context.WithCancel(saving)
-	done := make(chan struct{})
+	s := &saving{saver: saver, unsaved: make(chan error, 1)}
+	mayGoOn, cancel := context.WithCancel(ctx)
+	jobAlive, jobGone := context.WithCancel(mayGoOn)
+	s.jobGone, s.cancel = jobGone, cancel
 	go func() {
-		defer close(done)
+		defer close(s.unsaved)
 		if t.group != nil {
-			if !saver.Lead(saving, jobAlive) {
+			if !saver.Lead(mayGoOn, jobAlive, s.succeeded.Load) {
 				return
 			}
 			defer saver.Close(ctx, reportPatience)
 		}
-		err := saver.Follow(saving, jobAlive)
-		// Nothing will resume a command that has succeeded, so its result does not wait for the checkpoint.
-		if report, _ := t.reporter.current(); report.Phase != protocol.PhasePublishing {
-			saver.Insist(saving, err)
-		}
+		saver.Follow(mayGoOn, jobAlive)
+		s.unsaved <- saver.Finish(mayGoOn, s.succeeded.Load())
 	}()
-	return func(limit time.Duration) {
-		jobGone()
-		defer time.AfterFunc(limit, cancel).Stop()
-		<-done
-		cancel()
-		if t.group == nil || !t.group.Follows {
-			t.warnIfNothingSaved(saver.Folder, atStart)
-		}
+	return s
+}
+
+// hasCommitted reports whether the job itself has committed a checkpoint before, unlike the one that it started from.
+func (t *attempt) hasCommitted() bool {
+	return slices.ContainsFunc(t.order.Restore, func(s protocol.Snapshot) bool {
+		return s.Layout == snapshot.LayoutCommitted && isOwn(s.Origin(), t.job.ID)
+	})
+}
+
+// finish saves what the job has left, and says why if its last checkpoint is in no snapshot.
+func (s *saving) finish(ctx context.Context, outcome snapshot.Outcome, limit time.Duration) error {
+	defer s.cancel()
+	defer time.AfterFunc(limit, s.cancel).Stop()
+	defer context.AfterFunc(ctx, s.cancel)()
+	s.saver.Source.End(outcome)
+	s.succeeded.Store(outcome == snapshot.Succeeded)
+	s.jobGone()
+	err := <-s.unsaved
+	<-s.unsaved
+	s.saver.Source.Close()
+	return err
+}
+
+func outcomeOf(end ending) snapshot.Outcome {
+	switch end.kind {
+	case protocol.EndSucceeded:
+		return snapshot.Succeeded
+	case protocol.EndFailed:
+		return snapshot.Failed
+	default:
+		return snapshot.Stopped
 	}
 }
 
@@ -94,33 +120,6 @@ func (t *attempt) tidyEarlierAttempts(ctx context.Context) (stop func()) {
 		}()
 	}
 	return cancel
-}
-
-// warnIfNothingSaved catches a job that writes checkpoints and believes them safe.
-func (t *attempt) warnIfNothingSaved(folder snapshot.Folder, atStart []snapshot.Commit) {
-	report, _ := t.reporter.current()
-	if len(report.Snapshots) > 0 || folder.Empty() {
-		return
-	}
-	commits := folder.Commits()
-	isNew := func(c snapshot.Commit) bool {
-		return !slices.ContainsFunc(atStart, func(old snapshot.Commit) bool { return old.Marker == c.Marker })
-	}
-	if report.Restored != "" && !slices.ContainsFunc(commits, isNew) {
-		return
-	}
-	cause := ""
-	if len(commits) > 0 {
-		switch newest := commits[len(commits)-1]; {
-		case newest.Quiet:
-			cause = "its layout is unknown, and it did not hold still for long enough while the job ran; "
-		case newest.Unfinished != "":
-			cause = fmt.Sprintf("%q is unfinished, as %s; ", newest.Path, newest.Unfinished)
-		default:
-			return // The saver has said why.
-		}
-	}
-	t.reporter.warn("nothing in MAYFLY_CHECKPOINT_DIR was saved: " + cause + "create " + snapshot.CommitFile + " in each finished checkpoint's directory")
 }
 
 // maxScript bounds a file that is searched for the commit file's name.

@@ -7,14 +7,15 @@ import (
 	"path/filepath"
 	"slices"
 
+	"mayfly.dev/mayfly/internal/snapshot"
 	"mayfly.dev/mayfly/internal/spec"
 )
 
 // The job's directories.
 const (
 	workDir       = "work"
-	checkpointDir = "checkpoints"
-	outputDir     = "output"
+	checkpointDir = snapshot.CheckpointDir
+	outputDir     = snapshot.OutputDir
 	logDir        = "logs"
 	mountDir      = "mounts"
 	tempDir       = "tmp"
@@ -25,7 +26,7 @@ const (
 type directories struct {
 	// own holds agent and previous.
 	job, own, agent string
-	// previous holds the last attempt's checkpoint directory while a restore runs.
+	// previous holds the last attempt's checkpoint and output directories while a restore runs.
 	previous string
 	// checkpoints and output are the job directories that serve as such.
 	checkpoints, output string
@@ -111,15 +112,19 @@ func (d directories) volumes() []string {
 	return volumes
 }
 
-// keepPrevious sets the last attempt's checkpoint directory aside, if there is one and it is really on this disk.
+// keepPrevious sets the last attempt's checkpoint and output directories aside, where they are really on this disk.
+// What it cannot is downloaded.
 func (d directories) keepPrevious() {
-	root, err := os.OpenRoot(d.job)
+	job, err := os.OpenRoot(d.job)
 	if err != nil {
 		return
 	}
-	defer root.Close()
-	if info, err := root.Lstat(d.checkpoints); err == nil && info.IsDir() {
-		_ = os.Rename(d.stored(d.checkpoints), d.previous) // Without it the restore downloads all.
+	defer job.Close()
+	_ = os.MkdirAll(d.previous, 0o700)
+	for _, dir := range [][2]string{{d.checkpoints, checkpointDir}, {d.output, outputDir}} {
+		if info, err := job.Lstat(dir[0]); err == nil && info.IsDir() {
+			_ = os.Rename(d.stored(dir[0]), filepath.Join(d.previous, dir[1]))
+		}
 	}
 }
 

@@ -21,8 +21,16 @@ import (
 
 func (w *workspace) Fetch(ctx context.Context) error {
 	group, fetching := errgroup.WithContext(ctx)
-	group.Go(func() error { return w.fetchFiles(fetching) })
-	group.Go(func() error { return w.pullImage(fetching) })
+	group.Go(func() error {
+		if w.headStart.takeFiles(fetching, w) {
+			return nil
+		}
+		return w.fetchFiles(fetching)
+	})
+	group.Go(func() error {
+		w.headStart.pulling.Wait()
+		return w.pullImage(fetching)
+	})
 	group.Go(func() (err error) {
 		if w.slots, err = w.driver.divide(fetching, w.GPUs, w.Devices); err == nil {
 			w.devices = w.slots[0]

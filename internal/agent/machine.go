@@ -79,11 +79,13 @@ type Brief struct {
 type Workspace interface {
 	// Fetch gets the job's workdir, inputs, image and secrets, and makes its mounts.
 	Fetch(ctx context.Context) error
-	// Checkpoints is where a restore goes and, after Settle, where the job writes.
-	Checkpoints() snapshot.Folder
-	// Settle puts the checkpoint and output directories where the job wants them, once all is fetched. Restored
-	// is the path of the checkpoint that was restored, if any, and the result is the same as the job sees it.
-	Settle(restored string) (resumeFrom string, err error)
+	// RestoreTarget is where a snapshot goes.
+	RestoreTarget(ctx context.Context) snapshot.Target
+	// Settle puts the checkpoint and output directories where the job wants them, once all is fetched. It returns
+	// the checkpoint that was restored, if any, by its path as the job sees it.
+	Settle(restored snapshot.Restored) (resumeFrom string, err error)
+	// Watch follows those directories. commits says that the job is known to commit its checkpoints.
+	Watch(freeze func() (thaw func()), commits bool) snapshot.Source
 	// Open makes the place where commands run, and starts to store what they print.
 	Open(ctx context.Context, start Start) (Sandbox, error)
 	// FinishLog stores the rest of what was printed and logged, once the job's processes are gone.

@@ -65,6 +65,7 @@ func serve(log *slog.Logger) error {
 		access:     cloudapi.FromMetadata(),
 		site:       NewSite(cmp.Or(root, usualRoot), filepath.Base(disk)),
 		sharesRoot: root != "",
+		headStart:  &headStart{},
 		gcsfuse:    strings.Split(cmp.Or(os.Getenv(GcsfuseVariable), "gcsfuse"), "\n"),
 	}
 	if standIn := os.Getenv(NvidiaSMIVariable); standIn != "" {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -42,7 +43,7 @@ func (t *attempt) prepare(ctx context.Context) (err error) {
 
 // settle gives the job its directories and, if it goes on from a checkpoint, its resume_args.
 func (t *attempt) settle() error {
-	resumeFrom, err := t.workspace.Settle(t.restored.Resume)
+	resumeFrom, err := t.workspace.Settle(t.restored)
 	if err != nil || t.restored.Resume == "" {
 		return err
 	}
@@ -69,9 +70,11 @@ func (t *attempt) brief() Brief {
 
 // restore brings back the newest snapshot that proves whole on every node.
 func (t *attempt) restore(ctx context.Context) error {
-	folder, began := t.workspace.Checkpoints(), time.Now()
+	began := time.Now()
+	restorer := snapshot.Restorer{Mover: t.mover(fetchPatience), Target: t.workspace.RestoreTarget(ctx), Rank: t.assignment.Rank, Nodes: t.job.Nodes}
 	for i, candidate := range snapshot.Restorable(t.order.Restore) {
-		restored, err := snapshot.RestoreOn(ctx, t.assignment.Rank, t.mover(fetchPatience), candidate, folder)
+		restorer.WithoutOutput = !isOwn(candidate.Prefix, t.job.ID)
+		restored, err := restorer.Restore(ctx, candidate)
 		if errors.Is(err, snapshot.ErrDamaged) {
 			t.reporter.warn(err.Error() + "; falling back")
 		} else if err != nil {
@@ -88,7 +91,7 @@ func (t *attempt) restore(ctx context.Context) error {
 			})
 			return nil
 		}
-		if err := folder.Clear(); err != nil {
+		if err := restorer.Target.Clear(); err != nil {
 			return err
 		}
 	}
@@ -97,4 +100,11 @@ func (t *attempt) restore(ctx context.Context) error {
 		return unmet("resume_from: no checkpoint of job %q could be restored", t.job.ResumeFrom)
 	}
 	return nil
+}
+
+// isOwn tells a snapshot of a job, or of one that it is a retry of, from one that resume_from names.
+func isOwn(prefix, id string) bool {
+	original, _, _ := strings.Cut(id, ".")
+	dir := strings.TrimSuffix(protocol.JobSnapshotPrefix(original), "/")
+	return strings.HasPrefix(prefix, dir+"/") || strings.HasPrefix(prefix, dir+".")
 }

@@ -6,35 +6,50 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
+
+	"mayfly.dev/mayfly/internal/snapshot"
 )
 
-// Settle moves a restored checkpoint only now, so that the restore need not wait for the workdir.
-func (w *workspace) Settle(restored string) (resumeFrom string, err error) {
+// Settle moves what was restored only now, so that the restore need not wait for the workdir.
+func (w *workspace) Settle(restored snapshot.Restored) (resumeFrom string, err error) {
 	if err := RemoveTree(w.dirs.previous); err != nil {
 		return "", err
 	}
-	if err := w.makeDirectory(w.Job.Checkpoint); err != nil {
-		return "", blameJob("checkpoint", err)
+	steps := []func() error{
+		func() error { return w.place("checkpoint", w.Job.Checkpoint, checkpointDir, restored.Prefix != "") },
+		func() error { return w.place("output", w.Job.Output, outputDir, restored.HasOutput) },
 	}
-	if landed, home := w.dirs.stored(checkpointDir), w.dirs.stored(w.dirs.checkpoints); restored != "" && landed != home {
-		if err := RemoveTree(home); err != nil {
+	// One may lie in the other, and so comes second.
+	if w.Job.Output != "" && strings.HasPrefix(w.Job.Checkpoint+"/", w.Job.Output+"/") {
+		slices.Reverse(steps)
+	}
+	for _, step := range steps {
+		if err := step(); err != nil {
 			return "", err
 		}
-		if err := os.Rename(landed, home); err != nil {
-			return "", err
-		}
 	}
-	// After the checkpoints, as it may lie among them.
-	if err := w.makeDirectory(w.Job.Output); err != nil {
-		return "", blameJob("output", err)
-	}
-	w.settled = true
 	if w.container != nil {
 		// Before the saver's first look, or it would take the restored checkpoint for a changed one.
 		err = openUp(w.dirs.job, w.dirs.stored(mountDir))
 	}
-	return w.resumeFrom(restored), err
+	return w.resumeFrom(restored.Resume), err
+}
+
+// place makes the directory that one of the job's keys names. What was restored under its usual name replaces it whole.
+func (w *workspace) place(key, path, usual string, restored bool) error {
+	if err := w.makeDirectory(path); err != nil {
+		return blameJob(key, err)
+	}
+	if path == "" || !restored {
+		return nil
+	}
+	home := w.dirs.stored(filepath.Join(workDir, path))
+	if err := RemoveTree(home); err != nil {
+		return err
+	}
+	return os.Rename(w.dirs.stored(usual), home)
 }
 
 func (w *workspace) resumeFrom(restored string) string {

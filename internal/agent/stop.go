@@ -42,7 +42,6 @@ func (t *attempt) terminate(ctx context.Context, box Sandbox, grace time.Duratio
 	}
 	ctx, cancel := context.WithTimeout(ctx, grace)
 	defer cancel()
-	t.stopping.Store(true)
 	defer context.AfterFunc(t.Shutdown, func() { time.AfterFunc(shutdownGrace, cancel) })()
 	box.Terminate(ctx, t.announceSignal)
 	return ctx.Err() != nil

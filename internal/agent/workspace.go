@@ -15,6 +15,7 @@ import (
 	"mayfly.dev/mayfly/internal/cloudapi"
 	"mayfly.dev/mayfly/internal/protocol"
 	"mayfly.dev/mayfly/internal/snapshot"
+	"mayfly.dev/mayfly/internal/snapshot/watch"
 	"mayfly.dev/mayfly/internal/store"
 	"mayfly.dev/mayfly/internal/transfer"
 )
@@ -27,6 +28,7 @@ type thisMachine struct {
 	sharesRoot bool
 	gcsfuse    []string
 	driver     driver
+	headStart  *headStart
 }
 
 func (thisMachine) Identity() (bootID, nonce string) {
@@ -69,21 +71,24 @@ type workspace struct {
 	slots   []string
 	devices string
 
-	settled      bool
+	watcher      *watch.Watcher
 	secrets      map[string]string
 	container    *container
 	output       *output
 	finishLogDir func()
 }
 
-func (w *workspace) Checkpoints() snapshot.Folder {
-	if !w.settled {
-		return snapshot.Reusing{Disk: snapshot.Disk{Root: w.dirs.stored(checkpointDir)}, Previous: w.dirs.previous}
-	}
-	return snapshot.Disk{
-		Root: w.dirs.stored(w.dirs.checkpoints), Staging: filepath.Join(w.dirs.agent, "staging"),
-		CommitsOnly: usesCommits(w.Job, w.dirs.stored(workDir)), Grouped: w.Job.Nodes > 1,
-	}
+func (w *workspace) RestoreTarget(ctx context.Context) snapshot.Target {
+	w.headStart.takeSnapshot(ctx, w)
+	return snapshot.Reusing{Disk: snapshot.Disk{Root: w.dirs.job}, Previous: w.dirs.previous}
+}
+
+func (w *workspace) Watch(freeze func() (thaw func()), commits bool) snapshot.Source {
+	w.watcher = watch.New(watch.Options{
+		Checkpoints: w.dirs.stored(w.dirs.checkpoints), Output: w.dirs.stored(w.dirs.output), Staging: w.dirs.agent,
+		Commits: commits || usesCommits(w.Job, w.dirs.stored(workDir)), Grouped: w.Job.Nodes > 1, Freeze: freeze,
+	})
+	return w.watcher
 }
 
 func (w *workspace) Open(ctx context.Context, start Start) (Sandbox, error) {
@@ -127,9 +132,10 @@ func (w *workspace) Publish(ctx context.Context, mover transfer.Mover, prefix st
 		return err
 	}
 	if w.Job.Checkpoint != "" {
-		// The checkpoints may lie in the output directory, where the saver is still answering.
+		// The checkpoints may lie in the output directory, with their markers and what a restore brought from other nodes.
 		files = slices.DeleteFunc(files, func(file transfer.TreeFile) bool {
-			return slices.Contains([]string{snapshot.CommitFile, snapshot.SavedFile}, filepath.Base(file.Path))
+			return slices.Contains([]string{snapshot.CommitFile, snapshot.SavedFile}, filepath.Base(file.Path)) ||
+				w.watcher.IsBorrowed(filepath.Join(dir, file.Path))
 		})
 	}
 	if _, hurried := ctx.Deadline(); hurried {

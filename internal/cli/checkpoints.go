@@ -47,7 +47,7 @@ func (a *app) checkpointsCommand() *cobra.Command {
 			}
 			rows := [][]string{{"PATH", "ATTEMPT", "SIZE", "SAVED", "LAYOUT"}}
 			for _, saved := range checkpoints {
-				rows = append(rows, []string{labelled(saved.Snapshot), text(saved.Attempt, "inherited"), size(saved.Bytes), humanize.Time(saved.SavedAt), saved.Layout})
+				rows = append(rows, []string{labelled(saved.Snapshot) + map[bool]string{true: " (passed over)"}[saved.PassedOver], text(saved.Attempt, "inherited"), size(saved.Bytes), humanize.Time(saved.SavedAt), saved.Layout})
 			}
 			return a.printTable(rows)
 		},
@@ -73,36 +73,49 @@ func (a *app) chooseCheckpoint(ctx context.Context, c *client.Client, id string,
 	switch i := slices.IndexFunc(checkpoints, func(saved job.Checkpoint) bool { return saved.Path == filepath.Clean(o.checkpoint) }); {
 	case i >= 0:
 		return checkpoints[i], nil
-	case o.checkpoint == latestCheckpoint && len(checkpoints) > 0:
-		return checkpoints[0], nil
+	case len(checkpoints) > 0:
+		return checkpoints[0], nil // It may hold the path, such as that of the best checkpoint.
 	default:
-		return job.Checkpoint{}, badInput("job %s has no such checkpoint; \"%s\" shows what it has", id, a.command("checkpoints %s", id))
+		return job.Checkpoint{}, a.noSuchCheckpoint(id)
 	}
 }
 
-// downloadCheckpoint gives DIR what a restore gives the checkpoint directory. It appears there only once it is whole.
+func (a *app) noSuchCheckpoint(id string) error {
+	return badInput("job %s has no such checkpoint; \"%s\" shows what it has", id, a.command("checkpoints %s", id))
+}
+
+// downloadCheckpoint puts a checkpoint, or another path in the newest snapshot, where it was in the checkpoint directory.
+// It appears there only once it is whole.
 func (a *app) downloadCheckpoint(ctx context.Context, c *client.Client, o downloadOptions, got *downloaded) error {
 	chosen, err := a.chooseCheckpoint(ctx, c, got.ID, o)
 	if err != nil {
 		return err
 	}
+	wanted := filepath.ToSlash(filepath.Clean(o.checkpoint))
+	if wanted == latestCheckpoint {
+		wanted = chosen.Path
+	}
+	if !filepath.IsLocal(wanted) {
+		return a.noSuchCheckpoint(got.ID)
+	}
 	if err := os.MkdirAll(got.Dir, 0o777); err != nil {
 		return err
 	}
-	if chosen.Path != "." {
-		if err := checkVacant(filepath.Join(got.Dir, chosen.Path)); err != nil {
+	if wanted != "." {
+		if err := checkVacant(filepath.Join(got.Dir, wanted)); err != nil {
 			return err
 		}
 	}
 	// Named after the snapshot, so that the next try finds it.
-	scratch := filepath.Join(got.Dir, ".mayfly-partial-"+string(protocol.KeyOf(chosen.Prefix+chosen.SavedAt.String())))
+	scratch := filepath.Join(got.Dir, ".mayfly-partial-"+string(protocol.KeyOf(chosen.Prefix+chosen.SavedAt.String()+wanted)))
 	if err := os.MkdirAll(scratch, 0o700); err != nil {
 		return err
 	}
 	mover, bar := c.Data(), a.progress("Downloading", chosen.Bytes)
 	defer bar.close()
 	mover.Progress = bar.advance
-	_, err = snapshot.Restore(ctx, mover, chosen.Snapshot, snapshot.Resuming{Disk: snapshot.Disk{Root: scratch}})
+	restorer := snapshot.Restorer{Mover: mover, Target: snapshot.Resuming{Disk: snapshot.Disk{Root: scratch}}, Only: wanted}
+	restored, err := restorer.Restore(ctx, chosen.Snapshot)
 	if err == nil || errors.Is(err, snapshot.ErrDamaged) || !transfer.WorthResuming(err) {
 		defer agent.RemoveTree(scratch) //nolint:errcheck // The download's own outcome says more.
 	}
@@ -112,11 +125,15 @@ func (a *app) downloadCheckpoint(ctx context.Context, c *client.Client, o downlo
 	if err != nil {
 		return err
 	}
-	got.Bytes = chosen.Bytes
-	if got.Files, err = filesWithoutMarkers(scratch); err != nil {
+	landed := filepath.Join(scratch, snapshot.CheckpointDir)
+	if _, err := os.Lstat(filepath.Join(landed, wanted)); err != nil {
+		return a.noSuchCheckpoint(got.ID)
+	}
+	got.Bytes = restored.Written
+	if got.Files, err = filesWithoutMarkers(landed); err != nil {
 		return err
 	}
-	return moveContents(scratch, got.Dir, chosen.Path)
+	return moveContents(landed, got.Dir, wanted)
 }
 
 // filesWithoutMarkers lists a restored checkpoint, and removes the files through which a job and its agent speak.

@@ -82,7 +82,7 @@ Each task of an array gets a folder named by its index; --partial takes those th
 	cmd.Flags().IntVar(&o.attempt, "attempt", 0, "take it from attempt `N`")
 	cmd.Flags().BoolVar(&o.partial, "partial", false, "fetch what an attempt that failed or was cancelled left in its output directory (default the last attempt)")
 	cmd.Flags().BoolVar(&o.logDir, "log-dir", false, "fetch MAYFLY_LOG_DIR as copied so far, in a folder for each attempt")
-	cmd.Flags().StringVar(&o.checkpoint, "checkpoint", "", "fetch the checkpoint with this `PATH`, or \"latest\"")
+	cmd.Flags().StringVar(&o.checkpoint, "checkpoint", "", "fetch the checkpoint with this `PATH`, \"latest\", or any path in the newest snapshot; \".\" is all of it")
 	cmd.MarkFlagsMutuallyExclusive("partial", "log-dir", "checkpoint")
 	return cmd
 }

@@ -55,7 +55,7 @@ func (r *Record) nextOrder() protocol.Order {
 // standBy tells a new launch what it can fetch while its predecessor saves. That goes out with the insert, and is
 // not brought up to date: another write to the VM's metadata could hold up the order that starts the attempt.
 func (d *decider) standBy(l *Launch) {
-	l.Order.Image = d.Image
+	l.Order.FetchAhead, l.Order.Image = true, d.Image
 	if d.Lane == nil { // A lane's snapshots only mark its progress.
 		l.Order.Restore = d.Snapshots()
 	}

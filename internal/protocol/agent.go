@@ -75,6 +75,8 @@ type Order struct {
 	// Attempt is the attempt to run. While it is zero the VM stands by, as its predecessor is still saving;
 	// Restore and Image then say what it can fetch ahead.
 	Attempt int `json:"attempt,omitzero"`
+	// FetchAhead has a VM that stands by fetch what the attempt will need.
+	FetchAhead bool `json:"fetch_ahead,omitzero"`
 	// Stop cancels the attempt.
 	Stop bool `json:"stop,omitzero"`
 	// Move has the attempt save and end, to go on elsewhere.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strconv"
 	"time"
@@ -19,158 +20,213 @@ const firstPartWait, likelyPartWait = 10 * time.Second, time.Minute
 // follower is a node that does not lead its group's saving.
 type follower struct {
 	*Saver
-	// seen holds the commits that were restored or are durable, and given the last change that is durable at a path.
-	seen  []Commit
-	given map[string]int64
-	// sharded means that the node has had a part, and bare that it has waited for one in vain.
-	sharded, bare bool
+	// lacked is the first checkpoint of which the node had no part. bare means that it had none of a later one either.
+	lacked string
+	bare   bool
 
 	// asked is the ask in hand, first seen at askedAt, and answer what is yet to be stored for it.
 	asked    int
 	askedAt  time.Time
 	answer   *reply
 	answered bool
-	// sent holds the parts that are stored and not yet durable, by sequence.
-	sent map[int]Commit
-	// disowned holds the latest asks for which it had nothing.
-	disowned []*disowned
+	// sent holds the states that are stored and not yet durable, by sequence.
+	sent map[int]*upload
+	// requested means that the leader has been told of news since its last ask.
+	requested bool
 }
 
-// disowned is an ask that the node had nothing for and, if it has had since, the part.
-type disowned struct {
-	ask
-	part *Part
-}
-
-// own returns the commits that the job has made on this node since.
-func (f *follower) own() []Commit {
-	return filter(f.Folder.Commits(), func(c Commit) bool {
-		return !slices.ContainsFunc(f.seen, func(old Commit) bool { return old.Path == c.Path && old.Marker == c.Marker })
-	})
+// Lead reports whether this node is to choose the checkpoints. If another is, it gives that one its parts, and
+// returns once no more are wanted. The leader must call Close. Once jobAlive has ended, succeeded tells how.
+func (s *Saver) Lead(ctx, jobAlive context.Context, succeeded func() bool) bool {
+	g, f := s.Group, follower{Saver: s, sent: map[int]*upload{}}
+	for since, resigned := time.Now(), false; ctx.Err() == nil; {
+		if !s.ended && jobAlive.Err() != nil {
+			since, s.ended, s.succeeded = time.Now(), true, succeeded()
+		}
+		current, generation, err := store.ReadJSON[ask](ctx, s.Mover.Bucket, g.askName())
+		switch unled := errors.Is(err, store.ErrNotFound); {
+		case err == nil && current.Leader == g.Rank:
+			g.ask, g.generation = current, generation
+			return true
+		case err == nil:
+			f.follow(ctx, current)
+			if current.Closed {
+				return false
+			}
+		case unled && !resigned && f.mayLead():
+			if store.CreateJSON(ctx, s.Mover.Bucket, g.askName(), ask{Version: protocol.Version, Leader: g.Rank}) == nil {
+				continue
+			}
+		case unled && s.ended:
+			var all bool
+			if resigned, all = s.resign(ctx, resigned); all {
+				if g.Rank == 0 {
+					_ = s.explainEnd() // With no checkpoint at all, no job can be given an older one.
+				}
+				return false
+			}
+		}
+		if s.ended && g.deserted() {
+			return false
+		}
+		if s.ended {
+			_ = Pause(ctx, since) // The loop looks at its end.
+		} else {
+			_ = Pause(jobAlive, since)
+		}
+	}
+	return false
 }
 
 // mayLead holds the other nodes to proof, as they often have only scraps.
 func (f *follower) mayLead() bool {
-	return slices.ContainsFunc(f.own(), func(c Commit) bool {
-		return c.finished() && c.rank() >= f.rank && (f.Group.Rank == 0 || c.rank() >= rankFramework)
-	})
+	view := f.Source.Look(nil)
+	if f.Group.Rank == 0 {
+		f.warnIfHindered(view.cause())
+	}
+	if view.Obstacle != "" || view.Checkpoint.Path == "" {
+		return false
+	}
+	return (f.Group.Rank == 0 && view.News != NoNews) || (view.News == NewCheckpoint && view.Checkpoint.Proved)
+}
+
+// resign says that this node will not lead, and reports whether every node has said so.
+func (s *Saver) resign(ctx context.Context, said bool) (saidNow, all bool) {
+	g := s.Group
+	if !said {
+		_, err := s.Mover.Bucket.Write(ctx, g.donePrefix()+strconv.Itoa(g.Rank), nil, store.IfAbsent)
+		said = store.Ignore(err, store.ErrConflict) == nil
+	}
+	done, _ := store.Collect(s.Mover.Bucket.List(ctx, g.donePrefix(), "")) // Unread, they are not all there.
+	return said, len(done) == g.Nodes
 }
 
 // follow does what can be done now about the leader's latest ask.
-func (f *follower) follow(ctx context.Context, a ask, jobGone bool) {
-	if part, ok := f.sent[a.Durable]; ok {
-		f.confirm(part)
-		delete(f.sent, a.Durable)
+func (f *follower) follow(ctx context.Context, a ask) {
+	if u, ok := f.sent[a.Durable]; ok {
+		f.confirm(u)
 	}
-	f.disowned = slices.DeleteFunc(f.disowned, func(d *disowned) bool { return f.mend(ctx, d, a) })
+	maps.DeleteFunc(f.sent, func(sequence int, _ *upload) bool { return sequence <= a.Durable || sequence < a.Sequence })
 	if a.Sequence > f.asked {
-		f.asked, f.askedAt, f.answer, f.answered = a.Sequence, time.Now(), nil, false
+		f.asked, f.askedAt, f.answer, f.answered, f.requested = a.Sequence, time.Now(), nil, false, false
 	}
-	if a.Closed || f.asked == 0 || f.answered {
-		return
-	}
-	if f.answer == nil {
-		f.answer = f.consider(ctx, a, jobGone)
-	}
-	if f.answer != nil {
-		f.answer.Version = protocol.Version
-		f.answered = store.CreateJSON(ctx, f.Mover.Bucket, replyPrefix(f.Prefix(a.Sequence))+strconv.Itoa(f.Group.Rank), f.answer) == nil
-	}
-}
-
-// confirm tells the job that a part is durable, and so those before it need not be.
-func (f *follower) confirm(part Commit) {
-	f.given[part.Path] = part.Marker.Modified
-	commits := f.Folder.Commits()
-	f.seen = filter(commits, func(c Commit) bool { return !c.at().After(part.at()) })
-	for _, c := range filter(f.seen, Commit.declared) {
-		f.Folder.Answer(c)
-	}
-}
-
-// partOf finds the node's finished part of a checkpoint. Otherwise it reports whether one is begun.
-func (f *follower) partOf(a ask) (part Commit, finished, begun bool) {
-	for _, c := range f.own() {
-		if c.Layout == a.Layout && c.finished() && withoutRank(c.Path) == withoutRank(a.Path) {
-			return c, true, true
+	switch {
+	case a.Closed || f.asked == 0:
+	case f.answered:
+		f.tellNews(ctx, a)
+	default:
+		if f.answer == nil {
+			f.answer = f.consider(ctx, a)
+		}
+		if f.answer != nil {
+			f.answer.Version, f.answer.Stopped = protocol.Version, f.ended && !f.succeeded
+			f.answered = store.CreateJSON(ctx, f.Mover.Bucket, replyPrefix(f.Prefix(a.Sequence))+strconv.Itoa(f.Group.Rank), f.answer) == nil
 		}
 	}
-	share, begun := f.Folder.Share(a.Path, a.Layout)
-	begun = begun && share.Marker.Modified > f.given[a.Path] && time.Unix(0, share.Marker.Modified).After(f.Group.Restored.Newest)
-	return share, begun && a.Layout != "" && share.finished(), begun
+}
+
+// confirm takes a state for durable. Until then its objects may be removed, so none is copied from.
+func (f *follower) confirm(u *upload) {
+	u.Settle(true)
+	f.last = stateOf(protocol.Snapshot{}, u.manifest.Entries)
+	f.stored.clear()
+	f.stored.addAll(u.manifest, u.prefix)
+}
+
+// tellNews asks the leader for another snapshot of the last checkpoint, for results or a part that came after it.
+func (f *follower) tellNews(ctx context.Context, a ask) {
+	if f.requested || a.Durable != a.Sequence {
+		return
+	}
+	view := f.Source.Look(&a.Checkpoint)
+	late := view.Part == PartFinished && !f.Group.sharded
+	if view.Obstacle != "" || (view.News == NoNews && !late) || (view.Part == PartFinished && !late && !a.Loose) {
+		return // A part that has changed belongs to a checkpoint that the leader is about to ask for.
+	}
+	if late && !a.Loose {
+		f.Warn(fmt.Sprintf("its part of %s came after that checkpoint had been taken for whole, and is added now; keep the nodes in step when they save", a.Path))
+	}
+	_, err := f.Mover.Bucket.Write(ctx, f.Group.requestPrefix()+strconv.Itoa(f.Group.Rank), nil, store.Always)
+	f.requested = err == nil
 }
 
 // consider returns nil while the node's part may still come.
-func (f *follower) consider(ctx context.Context, a ask, jobGone bool) *reply {
-	part, finished, begun := f.partOf(a)
-	if finished {
-		return f.give(ctx, a, part)
+func (f *follower) consider(ctx context.Context, a ask) *reply {
+	view := f.Source.Look(&a.Checkpoint)
+	for _, warning := range view.Warnings {
+		f.Warn(warning)
 	}
-	alike := filter(f.own(), func(c Commit) bool { return c.Layout == a.Layout })
-	passed := slices.ContainsFunc(alike, func(c Commit) bool { return stepIn(withoutRank(c.Path)) > stepIn(withoutRank(a.Path)) })
-	waited, patience := time.Since(f.askedAt), firstPartWait
-	if a.Partial {
-		patience = likelyPartWait
-	}
-	switch expected := begun || f.sharded || len(alike) > 0; {
-	case (expected || (a.Partial && !f.bare)) && (jobGone || passed):
-		return &reply{Missing: "has not finished its part of it"}
-	case expected:
-		if begun && a.Layout == "" && waited > firstPartWait && !f.sharded {
+	// Where the nodes only append, each goes on from wherever its own files end.
+	asItIs := a.Again || a.Appended
+	hopeless := f.ended || view.Ahead
+	switch {
+	case view.Part == PartFinished && a.Again && f.Group.sharded && !a.Numbered && !a.Loose:
+		return &reply{Missing: "has gone on to its next checkpoint"}
+	case view.Part == PartFinished || (view.Part == PartUnchanged && (asItIs || a.Loose && f.hasWaited(a))):
+	case view.Part != PartAbsent || (f.Group.sharded && !a.Loose) || view.Ahead:
+		if hopeless {
+			return &reply{Missing: "has not finished its part of it"}
+		}
+		if view.Part == PartBegun && a.Layout == LayoutCommitted && !f.Group.sharded && time.Since(f.askedAt) > firstPartWait {
 			f.Warn(fmt.Sprintf("it has files for %s and has not committed them; that checkpoint counts once each node with files has created %s", a.Path, CommitFile))
 		}
 		return nil
-	case f.bare || jobGone || waited > patience:
-		f.bare = f.bare || waited > patience
-		f.disowned = append(f.disowned[max(len(f.disowned)-protocol.KeptSnapshots, 0):], &disowned{ask: a})
-		return &reply{Unsure: !f.bare}
-	default:
+	case f.lacked == "" && !asItIs && !f.hasWaited(a):
 		return nil
 	}
+	if view.Obstacle != "" {
+		if hopeless {
+			return &reply{Missing: "cannot save its state: " + view.Obstacle}
+		}
+		return nil
+	}
+	return f.give(ctx, a)
 }
 
-// mend adds a part that came late to the snapshot that was taken without it, and reports whether nothing is left to do.
-func (f *follower) mend(ctx context.Context, d *disowned, latest ask) bool {
-	if d.part == nil {
-		commit, finished, _ := f.partOf(d.ask)
-		if !finished {
-			return false
-		}
-		f.Warn(fmt.Sprintf("its part of %s came after that checkpoint had been taken for whole, and is added now; keep the nodes in step when they save", d.Path))
-		if d.part = f.give(ctx, d.ask, commit).Part; d.part == nil {
-			return false
-		}
+func (f *follower) hasWaited(a ask) bool {
+	patience := firstPartWait
+	if a.Partial {
+		patience = likelyPartWait
 	}
-	name := manifestName(f.Prefix(d.Sequence))
-	manifest, generation, err := store.ReadJSON[Manifest](ctx, f.Mover.Bucket, name)
-	if err != nil {
-		return store.IsDamaged(err) || (errors.Is(err, store.ErrNotFound) && latest.Sequence > d.Sequence)
-	}
-	if !slices.ContainsFunc(manifest.Parts, func(p Part) bool { return p.Rank == f.Group.Rank }) {
-		manifest.Committed, manifest.Version, manifest.Rank, manifest.Parts = manifest.committed(), groupVersion, d.Leader, append(manifest.Parts, *d.part)
-		if _, err := store.WriteJSON(ctx, f.Mover.Bucket, name, manifest, generation); err != nil {
-			return false
-		}
-	}
-	if part, unconfirmed := f.sent[d.Sequence]; unconfirmed && latest.Durable >= d.Sequence {
-		f.confirm(part)
-	}
-	return true
+	return f.ended || time.Since(f.askedAt) > patience
 }
 
-func (f *follower) give(ctx context.Context, a ask, commit Commit) *reply {
-	f.sharded = true
-	prefix := partPrefix(f.Prefix(a.Sequence), f.Group.Rank)
-	manifest, err := f.store(ctx, commit, prefix, func(Pinned) error { return nil })
+// give stores the node's state. It returns nil if this was no moment for that after all.
+func (f *follower) give(ctx context.Context, a ask) *reply {
+	u, err := f.capture(partPrefix(f.Prefix(a.Sequence), f.Group.Rank), false)
+	if err == nil {
+		err = f.send(ctx, u)
+		u.Release()
+	}
 	switch {
+	case errors.Is(err, ErrMoved) && !f.ended:
+		return nil
 	case errors.Is(err, ErrUnfit):
 		return &reply{Missing: fmt.Sprintf("has a part that %v", err)}
 	case err != nil:
 		return &reply{Missing: err.Error(), Passing: true}
 	}
-	if commit.share {
-		manifest.Resume = "" // The leader knows what its framework loads.
+	f.sent[a.Sequence] = u
+	u.manifest.Rank = f.Group.Rank
+	r := &reply{Part: &Part{Manifest: u.manifest}, Progress: slices.ContainsFunc(u.manifest.Entries, f.last.isProgress)}
+	if u.Part == PartAbsent {
+		r.Unsure = !f.noteLack(a)
+	} else {
+		f.Group.sharded = f.Group.sharded || !a.Loose
+		r.Part.Path, r.Unverified = u.Checkpoint.Path, u.Checkpoint.Unverified
+		r.New = !maps.Equal(stateOf(protocol.Snapshot{}, u.manifest.Entries).checkpoint, f.last.checkpoint)
 	}
-	f.Mover.Earlier, f.sent[a.Sequence] = manifest.catalog(prefix), commit
-	return &reply{Part: &Part{Path: commit.Path, Manifest: f.Group.stamped(manifest)}}
+	if !slices.ContainsFunc(u.manifest.Entries, func(e Entry) bool { return e.Path != CheckpointDir && e.Path != OutputDir }) {
+		r.Part = nil
+	}
+	return r
+}
+
+// noteLack notes that the node has no part of a checkpoint, and reports whether that is known to be its way.
+func (f *follower) noteLack(a ask) bool {
+	if !a.Loose {
+		f.bare = f.bare || (f.lacked != "" && !a.Again)
+		f.lacked = a.Path
+	}
+	return f.bare
 }

@@ -12,14 +12,16 @@ import (
 
 	"github.com/googleapis/gax-go/v2"
 
-	"mayfly.dev/mayfly/internal/protocol"
 	"mayfly.dev/mayfly/internal/store"
 	"mayfly.dev/mayfly/internal/transfer"
 )
 
 // In a group, the first node to finish a checkpoint leads the saving for the rest of the attempt. It chooses each checkpoint,
-// asks the others for their parts of it, and writes the one manifest once all have answered. Were each to choose for itself,
-// nodes that skip different steps might never save the same one.
+// asks the others for their state as of that checkpoint, and writes the one manifest once all have answered. Were each to
+// choose for itself, nodes that skip different steps might never save the same one.
+
+// requestPoll lies between the leader's looks for requests.
+const requestPoll = 5 * time.Second
 
 // Group is one node's place among several.
 type Group struct {
@@ -28,48 +30,59 @@ type Group struct {
 	Rank, Nodes int
 	// Deserted is closed once a node is known to be gone.
 	Deserted <-chan struct{}
-	Restored Restored
-	// Follows is set once another node is known to lead.
-	Follows bool
 
-	// ask is the latest that this node has written, if it leads.
+	// sharded means that this node has had a part in a checkpoint.
+	sharded bool
+
+	// The rest is the leader's. ask is the latest that it has written.
 	ask        ask
 	generation store.Generation
-	// whole means that the last snapshot needed no other node, and uncovered is a checkpoint that has once lacked a file.
-	whole     bool
-	uncovered Commit
-	// unsure means that a node might have had a part in the last snapshot, given time.
-	unsure bool
+	// requested means that another node has news. requests is what the last look for that found.
+	requested   bool
+	requests    []store.Generation
+	requestsAt  time.Time
+	lastReplies []reply
+	// whole means that the last snapshot needed no other node, and stateless that no other node had anything at all.
+	whole, stateless bool
+	// uncovered is a checkpoint that has once lacked a file.
+	uncovered string
 }
 
 // ask is the leader's one object. Creating it is what makes a node the leader.
 type ask struct {
 	Version int `json:"version"`
 	Leader  int `json:"leader"`
-	// Sequence is the snapshot's, and the rest describes its checkpoint.
-	Sequence int    `json:"sequence,omitzero"`
-	Path     string `json:"path,omitzero"`
-	Layout   string `json:"layout,omitzero"`
-	// Partial means that the checkpoint looks as if other nodes had parts of it.
-	Partial bool `json:"partial,omitzero"`
+	// Sequence is the snapshot's.
+	Sequence int `json:"sequence,omitzero"`
+	Checkpoint
+	// Again means that the last snapshot had this very checkpoint.
+	Again bool `json:"again,omitzero"`
 	// Durable is the latest sequence that would be restored. Closed means that no more will be asked.
 	Durable int  `json:"durable,omitzero"`
 	Closed  bool `json:"closed,omitzero"`
 }
 
-// reply is a node's answer to an ask. With neither a part nor a cause, the checkpoint needs nothing of that node.
+// reply is a node's answer to an ask. With neither a part nor a cause, the node has nothing to save.
 type reply struct {
-	Version int   `json:"version"`
-	Part    *Part `json:"part,omitzero"`
+	Version int `json:"version"`
+	// Part has no path if the node has state, but none of the checkpoint.
+	Part *Part `json:"part,omitzero"`
 	// Missing says why it has no part to give, and Passing that it may be worth asking again.
 	Missing string `json:"missing,omitzero"`
 	Passing bool   `json:"passing,omitzero"`
-	// Unsure means that the job was stopped before the node could tell whether it would have a part.
-	Unsure bool `json:"unsure,omitzero"`
+	// Unsure means that the node has nothing of the checkpoint, but may only be late, and Unverified that nothing proves what it has.
+	Unsure     bool `json:"unsure,omitzero"`
+	Unverified bool `json:"unverified,omitzero"`
+	// Stopped means that the job on the node has been stopped, or has failed.
+	Stopped bool `json:"stopped,omitzero"`
+	// New means that its part of the checkpoint has changed, and Progress that it has any new work.
+	New      bool `json:"new,omitzero"`
+	Progress bool `json:"progress,omitzero"`
 }
 
-func (g *Group) askName() string    { return g.Prefix + "ask.json" }
-func (g *Group) donePrefix() string { return g.Prefix + "done/" }
+func (g *Group) askName() string       { return g.Prefix + "ask.json" }
+func (g *Group) donePrefix() string    { return g.Prefix + "done/" }
+func (g *Group) requestPrefix() string { return g.Prefix + "requests/" }
 
 func replyPrefix(prefix string) string { return prefix + "replies/" }
 
@@ -82,63 +95,28 @@ func (g *Group) deserted() bool {
 	}
 }
 
+// These three speak of the last snapshot. Without a group they are false.
+
+func (g *Group) hasNewParts() bool { return g.anyReply(func(r reply) bool { return r.New }) }
+func (g *Group) hasProgress() bool { return g.anyReply(func(r reply) bool { return r.Progress }) }
+
+func (g *Group) hasDoubts() bool {
+	if g == nil {
+		return false
+	}
+	c := g.ask.Checkpoint
+	// Only a number in the name shows that several nodes' parts are of one step.
+	unmatched := !g.whole && !c.Numbered
+	return unmatched || (g.whole && c.Partial) || g.anyReply(func(r reply) bool { return (r.Unsure && !c.Complete) || (r.Unverified && !c.Proved) })
+}
+
+func (g *Group) anyReply(holds func(reply) bool) bool {
+	return g != nil && slices.ContainsFunc(g.lastReplies, holds)
+}
+
 // Pause waits between two looks at what other nodes have written: briefly at first, and longer as the wait goes on.
 func Pause(ctx context.Context, since time.Time) error {
 	return gax.Sleep(ctx, min(max(time.Since(since)/20, 100*time.Millisecond), 3*time.Second))
-}
-
-// Lead reports whether this node is to choose the checkpoints. If another is, it gives that one its parts, and
-// returns once no more are wanted. The leader must call Close.
-func (s *Saver) Lead(ctx, jobAlive context.Context) bool {
-	g := s.Group
-	f := follower{Saver: s, seen: s.Folder.Commits(), given: map[string]int64{}, sent: map[int]Commit{}, sharded: g.Restored.Sharded}
-	for since, gone, resigned := time.Now(), false, false; ; {
-		if !gone && jobAlive.Err() != nil {
-			since, gone = time.Now(), true
-		}
-		current, generation, err := store.ReadJSON[ask](ctx, s.Mover.Bucket, g.askName())
-		switch unled := errors.Is(err, store.ErrNotFound); {
-		case err == nil && current.Leader == g.Rank:
-			g.ask, g.generation = current, generation
-			return true
-		case err == nil:
-			g.Follows = true
-			if f.follow(ctx, current, gone); current.Closed {
-				return false
-			}
-		case unled && !resigned && f.mayLead():
-			if store.CreateJSON(ctx, s.Mover.Bucket, g.askName(), ask{Version: protocol.Version, Leader: g.Rank}) == nil {
-				continue
-			}
-		case unled && gone:
-			var all bool
-			if resigned, all = s.resign(ctx, resigned); all {
-				return false
-			}
-		}
-		if gone && g.deserted() {
-			return false
-		}
-		if gone {
-			_ = Pause(ctx, since) // Its end is looked at below.
-		} else {
-			_ = Pause(jobAlive, since)
-		}
-		if ctx.Err() != nil {
-			return false
-		}
-	}
-}
-
-// resign says that this node will not lead, and reports whether every node has said so.
-func (s *Saver) resign(ctx context.Context, said bool) (saidNow, all bool) {
-	g := s.Group
-	if !said {
-		_, err := s.Mover.Bucket.Write(ctx, g.donePrefix()+strconv.Itoa(g.Rank), nil, store.IfAbsent)
-		said = store.Ignore(err, store.ErrConflict) == nil
-	}
-	done, _ := store.Collect(s.Mover.Bucket.List(ctx, g.donePrefix(), "")) // Unread, they are not all there.
-	return said, len(done) == g.Nodes
 }
 
 // Close lets the other nodes go.
@@ -163,63 +141,111 @@ func (s *Saver) post(ctx context.Context) error {
 	})
 }
 
-func (s *Saver) askForParts(ctx context.Context, commit Commit, pinned Pinned) error {
-	g := s.Group
-	if g == nil {
-		return nil
-	}
-	ranked := rankName.MatchString(commit.Path) || slices.ContainsFunc(pinned.Entries(), func(e Entry) bool { return rankName.MatchString(e.Path) })
-	g.ask.Sequence, g.ask.Path, g.ask.Layout, g.ask.Partial = s.sequence, commit.Path, commit.Layout, commit.Partial || ranked
-	return s.post(ctx)
-}
-
 func (s *Saver) tellDurable(ctx context.Context) {
-	if g := s.Group; g != nil && len(s.kept) > 0 && s.kept[0].Prefix == s.Prefix(s.sequence) {
+	if g := s.Group; g != nil {
 		g.ask.Durable = s.sequence
 		_ = s.post(ctx) // The next ask says it too.
 	}
 }
 
-// withParts completes the leader's manifest, once every other node has answered.
-func (s *Saver) withParts(ctx context.Context, manifest Manifest, commit Commit, own Pinned) (Manifest, error) {
+// isRequested reports whether another node wants a snapshot, for news of its own.
+func (s *Saver) isRequested(ctx context.Context) bool {
 	g := s.Group
+	if g == nil || s.last.Prefix == "" || g.deserted() {
+		return false
+	}
+	if g.requested || time.Since(g.requestsAt) < requestPoll {
+		return g.requested
+	}
+	objects, err := store.Collect(s.Mover.Bucket.List(ctx, g.requestPrefix(), ""))
+	if g.requestsAt = time.Now(); err != nil {
+		return false
+	}
+	var requests []store.Generation
+	for _, object := range objects {
+		requests = append(requests, object.Generation)
+	}
+	g.requested, g.requests = !slices.Equal(requests, g.requests), requests
+	return g.requested
+}
+
+// sendWithParts uploads the leader's files while the other nodes upload theirs, and adds their parts to its manifest.
+func (s *Saver) sendWithParts(ctx context.Context, u *upload) error {
+	g := s.Group
+	again := u.Checkpoint.Path == s.last.Path && !slices.ContainsFunc(u.manifest.Entries, func(e Entry) bool {
+		return e.InCheckpoint && e.Version != s.last.versions[e.Path]
+	})
+	g.ask.Sequence, g.ask.Checkpoint, g.ask.Again = s.sequence, u.Checkpoint, again
+	if err := s.post(ctx); err != nil {
+		return err
+	}
+	if err := s.send(ctx, u); err != nil {
+		return err
+	}
 	replies, err := s.awaitReplies(ctx)
-	if err != nil {
-		return Manifest{}, err
+	if err == nil {
+		err = s.addParts(u, replies)
 	}
-	var parts []Part
-	g.unsure = false
-	for _, rank := range slices.Sorted(maps.Keys(replies)) {
-		g.unsure = g.unsure || replies[rank].Unsure
-		switch r := replies[rank]; {
+	g.requested = g.requested && err != nil && !errors.Is(err, ErrUnfit)
+	return err
+}
+
+func (s *Saver) addParts(u *upload, byRank map[int]reply) error {
+	g, c := s.Group, u.Checkpoint
+	var replies []reply
+	u.manifest.Rank = g.Rank
+	for _, rank := range slices.Sorted(maps.Keys(byRank)) {
+		r := byRank[rank]
+		switch {
 		case r.Part != nil:
-			parts = append(parts, *r.Part)
+			u.manifest.Parts = append(u.manifest.Parts, *r.Part)
 		case r.Passing:
-			return Manifest{}, fmt.Errorf("node %d: %s", rank, r.Missing)
+			return fmt.Errorf("node %d: %s", rank, r.Missing)
 		case r.Missing != "":
-			return Manifest{}, unfit(fmt.Errorf("node %d %s", rank, r.Missing))
+			return fmt.Errorf("%w: node %d %s", ErrUnfit, rank, r.Missing)
+		}
+		r.Part = nil
+		replies = append(replies, r)
+	}
+	sharded := u.manifest.isSharded()
+	if len(replies) < g.Nodes-1 && (!g.stateless || c.Partial || len(u.manifest.Parts) > 0) {
+		return fmt.Errorf("%w: a node went before it had saved its part", ErrUnfit)
+	}
+	if c.Partial && !sharded && !g.whole && slices.ContainsFunc(replies, func(r reply) bool { return r.Stopped }) {
+		return fmt.Errorf("%w: it looks like one node's part, and the job was stopped before any other node had one", ErrUnfit)
+	}
+	if c.Lacks != nil {
+		if err := g.checkCovered(c, u.manifest); err != nil {
+			return err
 		}
 	}
-	if len(replies) < g.Nodes-1 && (!g.whole || commit.Partial || len(parts) > 0) {
-		return Manifest{}, unfit(errors.New("a node went before it had saved its part"))
+	if c.Partial && !sharded && c.Layout == LayoutCommitted {
+		s.Warn("a checkpoint has files that are named for a rank, and only one node has any; it is saved as it is")
 	}
-	if g.ask.Partial && len(parts) == 0 && !g.whole && s.Disturbed() {
-		return Manifest{}, unfit(errors.New("it looks like one node's part, and the job was stopped before any other node had one"))
-	}
-	if len(parts) > 0 {
-		manifest = g.stamped(manifest)
-		manifest.Committed, manifest.Version, manifest.Parts = manifest.committed(), groupVersion, parts
-	}
-	if p, onDisk := own.(*pinned); onDisk && p.lacks != nil && !p.lacks.met(manifest.baseNames()) {
-		// A rank's small file may have followed its node's answer.
-		if g.uncovered != commit {
-			g.uncovered = commit
-			return Manifest{}, errMoved
+	g.whole, g.stateless, g.lastReplies = !sharded, len(u.manifest.Parts) == 0, replies
+	return nil
+}
+
+// checkCovered fails unless the nodes together have the files that the checkpoint's layout calls for.
+func (g *Group) checkCovered(c Checkpoint, m Manifest) error {
+	var names []string
+	for _, part := range append([]Part{{Manifest: m}}, m.Parts...) {
+		for _, entry := range part.Entries {
+			if isWithin(entry.Path, path.Join(CheckpointDir, c.Path)) {
+				names = append(names, path.Base(entry.Path))
+			}
 		}
-		return Manifest{}, unfit(fmt.Errorf("on every node, %w", p.lacks))
 	}
-	g.whole = len(parts) == 0
-	return manifest, nil
+	lack := c.Lacks(names)
+	switch {
+	case lack == nil:
+		return nil
+	case g.uncovered != c.Path:
+		g.uncovered = c.Path
+		return ErrMoved // A rank's small file may have followed its node's answer.
+	default:
+		return fmt.Errorf("%w: on every node, %w", ErrUnfit, lack)
+	}
 }
 
 // awaitReplies returns fewer than all only if a node is gone.
@@ -247,23 +273,4 @@ func (s *Saver) awaitReplies(ctx context.Context) (map[int]reply, error) {
 			return nil, err
 		}
 	}
-}
-
-// stamped says whose files a manifest lists, and which of them are only a restore's.
-func (g *Group) stamped(m Manifest) Manifest {
-	m.Rank = g.Rank
-	for i, entry := range m.Entries {
-		m.Entries[i].Inherited = entry.Mode.IsRegular() && !g.Restored.Newest.IsZero() && !entry.Modified.After(g.Restored.Newest)
-	}
-	return m
-}
-
-func (m Manifest) baseNames() (names []string) {
-	for _, entry := range m.Entries {
-		names = append(names, path.Base(entry.Path))
-	}
-	for _, part := range m.Parts {
-		names = append(names, part.baseNames()...)
-	}
-	return names
 }

@@ -5,7 +5,6 @@ import (
 	"io/fs"
 	"path"
 	"path/filepath"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -16,21 +15,25 @@ import (
 
 // The versions of a manifest.
 const (
-	// firstVersion is a committed directory without packs. Every agent reads it, so it is written where it serves.
-	firstVersion  = 1
-	secondVersion = 2
-	// groupVersion has parts from several nodes.
-	groupVersion = 3
+	// firstVersion is one committed directory. Versions 2 and 3 are one checkpoint of any layout.
+	firstVersion = 1
+	// stateVersion is a job's whole state. Its paths begin with CheckpointDir or OutputDir, and an empty file has no object.
+	stateVersion = 4
 )
 
 // Manifest lists everything in a snapshot.
 type Manifest struct {
 	Version int `json:"version"`
-	// Committed means that paths are relative to the directory that the job committed, which is restored with its markers.
-	// The first version implies it. Otherwise they are relative to the checkpoint directory.
+	// Committed, before stateVersion, means that paths are relative to the directory that the job committed, and not to
+	// the checkpoint directory. The first version implies it.
 	Committed bool `json:"committed,omitzero"`
-	// Resume is the path that the job is told to resume from, unless it is Committed.
-	Resume  string         `json:"resume,omitzero"`
+	// Resume is the path that the job is told to resume from, unless it is Committed. Checkpoint holds the paths that
+	// make up that checkpoint, and Output is where the output directory lay, if it did lie in the checkpoint directory.
+	// All three are relative to the checkpoint directory.
+	Resume     string   `json:"resume,omitzero"`
+	Checkpoint []string `json:"checkpoint,omitempty"`
+	Output     string   `json:"output,omitzero"`
+
 	Entries []Entry        `json:"entries"`
 	Packs   []transfer.Sum `json:"packs,omitempty"`
 	// Rank is the node whose files the entries are, and Parts holds the other nodes'.
@@ -38,7 +41,7 @@ type Manifest struct {
 	Parts []Part `json:"parts,omitempty"`
 }
 
-// Part is what one more node has of a checkpoint. Its objects lie under partPrefix.
+// Part is one more node's state. Its objects lie under partPrefix.
 type Part struct {
 	// Path is the checkpoint's on that node.
 	Path string `json:"path"`
@@ -48,7 +51,7 @@ type Part struct {
 func partPrefix(prefix string, rank int) string { return prefix + "nodes/" + strconv.Itoa(rank) + "/" }
 
 // LatestVersion implements protocol.OwnVersion.
-func (Manifest) LatestVersion() int { return groupVersion }
+func (Manifest) LatestVersion() int { return stateVersion }
 
 // Entry is a file, a directory or a link. A file's content is in a pack, or else the object named by its index.
 type Entry struct {
@@ -61,8 +64,10 @@ type Entry struct {
 	// Pack counts from 1.
 	Pack   int    `json:"pack,omitzero"`
 	Target string `json:"target,omitzero"`
-	// Inherited marks a file that a restore brought and the node has not written since. Another node's may be newer.
+	// Inherited, in version 3, marks a file that a restore had brought to the node. Another node's may be newer.
 	Inherited bool `json:"inherited,omitzero"`
+
+	Note `json:"-"`
 }
 
 func manifestName(prefix string) string { return prefix + "manifest.json" }
@@ -94,13 +99,9 @@ func (m Manifest) bytes() (total int64) {
 	return total
 }
 
-// catalog lets the next snapshot have Storage copy what has not changed. So no snapshot depends on another.
-func (m Manifest) catalog(prefix string) transfer.Catalog {
-	catalog := transfer.Catalog{}
-	for _, c := range m.contents(prefix) {
-		catalog.Add(c.name, m.sum(c))
-	}
-	return catalog
+// isWithin reports whether a path is a directory's own, or one below it.
+func isWithin(name, dir string) bool {
+	return strings.HasPrefix(name, dir) && (len(name) == len(dir) || name[len(dir)] == '/')
 }
 
 // Linux's limits and Storage's, which no saved checkpoint can have passed.
@@ -114,6 +115,9 @@ const (
 // restored. What the disk would refuse later would be blamed on the VM, and end the job where an older
 // snapshot could have saved it.
 func (m Manifest) validate(resume string) error {
+	if resume == "" && m.Version >= stateVersion {
+		resume = "." // It has no checkpoint.
+	}
 	if !filepath.IsLocal(resume) || strings.ContainsRune(resume, 0) {
 		return fmt.Errorf("%.200q %w", resume, transfer.ErrUnsafePath)
 	}
@@ -132,6 +136,8 @@ func (m Manifest) validate(resume string) error {
 		switch {
 		case entry.Pack < 0 || entry.Pack > len(m.Packs) || (entry.Pack > 0 && !entry.Mode.IsRegular()):
 			flaw = "cannot be in its pack"
+		case m.Version >= stateVersion && !entry.isState():
+			flaw = "is in neither of the job's directories"
 		case i == 0 && entry.Path == "." && entry.Mode.IsDir():
 		case taken:
 			flaw = "is listed twice, or is Mayfly's own"
@@ -168,22 +174,9 @@ func (e Entry) flaw() string {
 	}
 }
 
-// outwardLink finds a link to something that a restore will not bring back.
-func (m Manifest) outwardLink() (Entry, bool) {
-	for _, link := range m.Entries {
-		if link.Mode.Type() != fs.ModeSymlink {
-			continue
-		}
-		target := path.Join(path.Dir(link.Path), link.Target)
-		// The job knows the directory by another path than the agent does, so only the end of an absolute one tells.
-		if !slices.ContainsFunc(m.Entries, func(e Entry) bool {
-			if path.IsAbs(link.Target) {
-				return e != link && strings.HasSuffix(link.Target, "/"+e.Path)
-			}
-			return e.Path == target
-		}) {
-			return link, true
-		}
+func (e Entry) isState() bool {
+	if e.Path == CheckpointDir || e.Path == OutputDir {
+		return e.Mode.IsDir()
 	}
-	return Entry{}, false
+	return path.Base(e.Path) != SavedFile && (isWithin(e.Path, CheckpointDir) || isWithin(e.Path, OutputDir))
 }

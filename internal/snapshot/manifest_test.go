@@ -32,6 +32,16 @@ func (emptyFiles) Open(context.Context, string, store.Generation, int64, int64) 
 	return io.NopCloser(strings.NewReader("")), nil
 }
 
+func describeTree(t *testing.T, dir string) map[string]string {
+	tree := map[string]string{}
+	require.NoError(t, filepath.Walk(dir, func(path string, info fs.FileInfo, err error) error {
+		require.NoError(t, err)
+		tree[path] = fmt.Sprint(info.Mode(), info.ModTime().UnixNano(), info.Size())
+		return nil
+	}))
+	return tree
+}
+
 // restoreBeside restores a manifest, and checks that nothing around the checkpoint directory has changed.
 func restoreBeside(t *testing.T, manifest string) error {
 	outer := t.TempDir()
@@ -40,7 +50,7 @@ func restoreBeside(t *testing.T, manifest string) error {
 	require.NoError(t, os.MkdirAll(filepath.Join(beside, "inner"), 0o750))
 	before := describeTree(t, beside)
 
-	_, err := Restore(t.Context(), transfer.Mover{Bucket: emptyFiles{manifest: manifest}}, protocol.Snapshot{Path: "step"}, Disk{Root: root})
+	_, err := Restorer{Mover: transfer.Mover{Bucket: emptyFiles{manifest: manifest}}, Target: Disk{Root: root}}.Restore(t.Context(), protocol.Snapshot{Path: "step"})
 	// A manifest may leave directories that nobody can enter.
 	require.NoError(t, filepath.WalkDir(root, func(path string, entry fs.DirEntry, err error) error {
 		if err == nil && entry.IsDir() {
@@ -70,25 +80,28 @@ func linkEntry(path, target string) string {
 }
 
 var damagedManifests = map[string]string{
-	"empty":                    `{}`,
-	"cut short":                `{"version":1,"entries":[`,
-	"above":                    manifestOf(fileEntry("../../beside/new")),
-	"absolute":                 manifestOf(fileEntry("/new")),
-	"through a link":           manifestOf(linkEntry("out", "../../beside"), fileEntry("out/new")),
-	"a directory by a link":    manifestOf(dirEntry("out"), linkEntry("out", "../../beside/inner")),
-	"under a file":             manifestOf(fileEntry("a"), fileEntry("a/b")),
-	"twice by another name":    manifestOf(dirEntry("a"), fileEntry("./a")),
-	"the marker":               manifestOf(linkEntry(SavedFile, "../../beside/new")),
-	"a link to nothing":        manifestOf(linkEntry("a", "")),
-	"a zero byte":              manifestOf(fileEntry(`a\u0000`)),
-	"a long name":              manifestOf(fileEntry(strings.Repeat("a", 256))),
-	"resumed from above":       `{"version":2,"resume":"../beside","entries":[` + dirEntry(".") + "]}",
-	"resumed from nowhere":     `{"version":2,"entries":[` + dirEntry(".") + "]}",
-	"larger than an object":    manifestOf(`{"path":"a","mode":420,"size":9000000000000000000}`),
-	"in no pack":               manifestOf(`{"path":"a","mode":420,"pack":1}`),
-	"larger than its pack":     `{"version":2,"committed":true,"packs":[{}],"entries":[{"path":"a","mode":420,"size":1,"pack":1}]}`,
-	"a pack too large to hold": `{"version":2,"committed":true,"packs":[{"size":1000000000000}],"entries":[{"path":"a","mode":420,"size":1000000000000,"pack":1}]}`,
-	"a device":                 manifestOf(fmt.Sprintf(`{"path":"a","mode":%d}`, fs.ModeDevice)),
+	"empty":                        `{}`,
+	"cut short":                    `{"version":1,"entries":[`,
+	"above":                        manifestOf(fileEntry("../../beside/new")),
+	"absolute":                     manifestOf(fileEntry("/new")),
+	"through a link":               manifestOf(linkEntry("out", "../../beside"), fileEntry("out/new")),
+	"a directory by a link":        manifestOf(dirEntry("out"), linkEntry("out", "../../beside/inner")),
+	"under a file":                 manifestOf(fileEntry("a"), fileEntry("a/b")),
+	"twice by another name":        manifestOf(dirEntry("a"), fileEntry("./a")),
+	"the marker":                   manifestOf(linkEntry(SavedFile, "../../beside/new")),
+	"a link to nothing":            manifestOf(linkEntry("a", "")),
+	"a zero byte":                  manifestOf(fileEntry(`a\u0000`)),
+	"a long name":                  manifestOf(fileEntry(strings.Repeat("a", 256))),
+	"resumed from above":           `{"version":2,"resume":"../beside","entries":[` + dirEntry(".") + "]}",
+	"beside the job's directories": `{"version":4,"entries":[` + dirEntry("work") + "]}",
+	"a link for a directory":       `{"version":4,"entries":[` + linkEntry(CheckpointDir, "../beside") + "]}",
+	"the answer":                   `{"version":4,"entries":[` + dirEntry(CheckpointDir) + "," + linkEntry(CheckpointDir+"/"+SavedFile, "../../beside/new") + "]}",
+	"resumed from nowhere":         `{"version":2,"entries":[` + dirEntry(".") + "]}",
+	"larger than an object":        manifestOf(`{"path":"a","mode":420,"size":9000000000000000000}`),
+	"in no pack":                   manifestOf(`{"path":"a","mode":420,"pack":1}`),
+	"larger than its pack":         `{"version":2,"committed":true,"packs":[{}],"entries":[{"path":"a","mode":420,"size":1,"pack":1}]}`,
+	"a pack too large to hold":     `{"version":2,"committed":true,"packs":[{"size":1000000000000}],"entries":[{"path":"a","mode":420,"size":1000000000000,"pack":1}]}`,
+	"a device":                     manifestOf(fmt.Sprintf(`{"path":"a","mode":%d}`, fs.ModeDevice)),
 }
 
 var wholeManifest = manifestOf(dirEntry("a"), fileEntry("a/b"), linkEntry("a/c", "../../../beside"), `{"path":"d","mode":256,"modified":"2026-01-02T03:04:05.6Z"}`)

@@ -1,7 +1,7 @@
 package snapshot
 
 import (
-	"strings"
+	"path"
 
 	"github.com/cespare/xxhash/v2"
 )
@@ -16,10 +16,10 @@ const (
 
 // assignPacks gives each small file its pack, if there are many, and returns the number of packs.
 // Where a pack ends depends on its last file alone, so a file that comes or goes leaves the other packs as they were.
-func assignPacks(entries []Entry, checkpoint string, many int) (packs int) {
+func assignPacks(entries []Entry, many int) (packs int) {
 	var small []*Entry
 	for i, entry := range entries {
-		if entry.Mode.IsRegular() && entry.Size <= smallFile {
+		if entry.Size > 0 && entry.Size <= smallFile {
 			small = append(small, &entries[i])
 		}
 	}
@@ -32,7 +32,7 @@ func assignPacks(entries []Entry, checkpoint string, many int) (packs int) {
 			packs, room = packs+1, maxPack
 		}
 		entry.Pack, room = packs, room-entry.Size
-		if xxhash.Sum64String(strings.TrimPrefix(entry.Path, checkpoint))%usualPack < uint64(entry.Size) {
+		if xxhash.Sum64String(path.Base(entry.Path))%usualPack < uint64(entry.Size) {
 			room = -1
 		}
 	}
@@ -57,7 +57,7 @@ func (m Manifest) contents(prefix string) []content {
 	for i, entry := range m.Entries {
 		if entry.Pack > 0 {
 			all[entry.Pack-1].entries = append(all[entry.Pack-1].entries, i)
-		} else if entry.Mode.IsRegular() {
+		} else if entry.Mode.IsRegular() && (entry.Size > 0 || m.Version < stateVersion) {
 			all = append(all, content{name: fileName(prefix, i), entries: []int{i}})
 		}
 	}

@@ -5,9 +5,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"path/filepath"
+	"path"
 	"slices"
-	"time"
 
 	"mayfly.dev/mayfly/internal/protocol"
 	"mayfly.dev/mayfly/internal/store"
@@ -17,13 +16,15 @@ import (
 // ErrDamaged means that a snapshot is not whole. An older one may be.
 var ErrDamaged = errors.New("is damaged")
 
-// Restorable drops the snapshots that were taken before a job was known to commit its checkpoints.
-func Restorable(snapshots []protocol.Snapshot) []protocol.Snapshot {
-	if !AnyCommitted(snapshots) {
-		return snapshots
+// Restorable drops the snapshots that were taken before a job was known to commit its checkpoints. They come newest first.
+func Restorable(snapshots []protocol.Snapshot) (kept []protocol.Snapshot) {
+	for i, s := range snapshots {
+		// One without a layout is from a release that saved nothing but commits.
+		if s.Layout == LayoutCommitted || s.Layout == "" || !AnyCommitted(snapshots[:i]) {
+			kept = append(kept, s)
+		}
 	}
-	// One without a layout is from a release that saved nothing but commits.
-	return filter(snapshots, func(s protocol.Snapshot) bool { return s.Layout == LayoutCommitted || s.Layout == "" })
+	return kept
 }
 
 // AnyCommitted reports whether the snapshots are those of a job that commits its checkpoints.
@@ -31,25 +32,46 @@ func AnyCommitted(snapshots []protocol.Snapshot) bool {
 	return slices.ContainsFunc(snapshots, func(s protocol.Snapshot) bool { return s.Layout == LayoutCommitted })
 }
 
+// Restorer writes snapshots into a target. Each node of a group gets its own output directory, and every node's
+// checkpoint directory; of files with one path, it gets its own.
+type Restorer struct {
+	Mover  transfer.Mover
+	Target Target
+	// Rank is the node's among so many Nodes. Both are zero for a job on one VM.
+	Rank, Nodes int
+	// WithoutOutput is for a job that starts from another's checkpoint.
+	WithoutOutput bool
+	// Only, if it is set, restores nothing but that path in the checkpoint directory. For the snapshot's own path,
+	// that is all that belongs to its checkpoint.
+	Only string
+}
+
 // Restored is a snapshot that is back on disk.
 type Restored struct {
-	// Resume is the path in the checkpoint directory to resume from.
+	// Snapshot has no prefix if nothing was restored.
+	protocol.Snapshot
+	// Resume is the path in the checkpoint directory to resume from, if there is a checkpoint.
 	Resume string
-	// Stored is what the next snapshot need not send again.
-	Stored transfer.Catalog
-	// Sharded means that the node had a part in it, beside another's. Newest is the latest change of any file.
+	// Written is the size of what was restored, which may be less than the snapshot's.
+	Written int64
+	// HasOutput means that the output directory was restored too.
+	HasOutput bool
+	// Sharded means that the node had a part in the checkpoint, beside another's.
 	Sharded bool
-	Newest  time.Time
+	// Borrowed holds the paths that are other nodes' to save.
+	Borrowed map[string]bool
+	own      []ownPart
 }
 
-// Restore writes a snapshot into an empty checkpoint directory. After an error the directory may hold a part of it.
-func Restore(ctx context.Context, mover transfer.Mover, snapshot protocol.Snapshot, folder Folder) (Restored, error) {
-	return RestoreOn(ctx, 0, mover, snapshot, folder)
+// ownPart is a manifest whose files are the node's to save from now on.
+type ownPart struct {
+	Manifest
+	prefix string
 }
 
-// RestoreOn is Restore for one node of a group. It gets every node's part and, of files with one path, its own.
-func RestoreOn(ctx context.Context, rank int, mover transfer.Mover, snapshot protocol.Snapshot, folder Folder) (Restored, error) {
-	restored, err := restore(ctx, rank, mover, snapshot, folder)
+// Restore needs an empty target. After an error the target may hold a part of the snapshot.
+func (r Restorer) Restore(ctx context.Context, snapshot protocol.Snapshot) (Restored, error) {
+	restored, err := r.restore(ctx, snapshot)
 	if errors.Is(err, store.ErrTooNew) {
 		return Restored{}, err // It is whole. Falling back would throw its work away.
 	}
@@ -61,129 +83,119 @@ func RestoreOn(ctx context.Context, rank int, mover transfer.Mover, snapshot pro
 	return restored, err
 }
 
-func restore(ctx context.Context, rank int, mover transfer.Mover, snapshot protocol.Snapshot, folder Folder) (Restored, error) {
+func (r Restorer) restore(ctx context.Context, snapshot protocol.Snapshot) (Restored, error) {
 	var manifest Manifest
-	err := transfer.Retry(ctx, mover.Patience, func() (err error) {
-		manifest, _, err = store.ReadJSON[Manifest](ctx, mover.Bucket, manifestName(snapshot.Prefix))
+	err := transfer.Retry(ctx, r.Mover.Patience, func() (err error) {
+		manifest, _, err = store.ReadJSON[Manifest](ctx, r.Mover.Bucket, manifestName(snapshot.Prefix))
 		return err
 	}, store.ErrNotFound, store.ErrUnreadable)
 	if err != nil {
 		return Restored{}, err
 	}
-	mover = mover.ForTransferOf(manifest.bytes())
-	restored := Restored{Stored: transfer.Catalog{}}
-	var receivers []receiver
-	var downloads []func(context.Context) error
+	restored := Restored{Snapshot: snapshot, Borrowed: map[string]bool{}}
+	var receivers []*receiver
 	for i, part := range append([]Part{{snapshot.Path, manifest}}, manifest.Parts...) {
-		r, resume, prefix := receiver{mover, folder, part.Manifest, ".", map[int]bool{}}, cmp.Or(part.Resume, restored.Resume), snapshot.Prefix
+		prefix, resume := snapshot.Prefix, cmp.Or(part.Resume, restored.Resume)
+		if i > 0 {
+			prefix = partPrefix(prefix, part.Rank)
+		}
 		if part.committed() {
-			r.base, resume = part.Path, part.Path
+			resume = part.Path
 		}
 		if err := part.validate(resume); err != nil {
 			return Restored{}, err
 		}
-		if i > 0 {
-			prefix = partPrefix(prefix, part.Rank)
+		if i == 0 || part.Rank == r.Rank {
+			restored.Resume, restored.Sharded = resume, part.Rank == r.Rank && part.Path != "" && manifest.isSharded()
 		}
-		if i == 0 || part.Rank == rank {
-			restored.Resume, restored.Stored, restored.Sharded = resume, part.catalog(prefix), part.Rank == rank && len(manifest.Parts) > 0
-		}
-		for _, c := range part.contents(prefix) {
-			downloads = append(downloads, func(ctx context.Context) error { return r.receive(ctx, c) })
-		}
-		receivers = append(receivers, r)
+		receivers = append(receivers, &receiver{Manifest: part.inTarget(), prefix: prefix, committed: part.committedDir()})
 	}
-	restored.Newest = chooseAmong(receivers, rank)
-	if err := mover.EachFile(ctx, len(downloads), func(ctx context.Context, i int) error { return downloads[i](ctx) }); err != nil {
-		return Restored{}, err
-	}
-	for _, r := range receivers {
-		if err := r.complete(); err != nil {
-			return Restored{}, err
-		}
-	}
-	return restored, nil
+	r.choose(receivers, snapshot.Path, &restored)
+	return restored, r.receive(ctx, receivers)
 }
 
-// chooseAmong gives each path to one part, and returns the latest change of any file.
-func chooseAmong(receivers []receiver, rank int) (newest time.Time) {
+func (m Manifest) isSharded() bool {
+	return slices.ContainsFunc(m.Parts, func(p Part) bool { return p.Path != "" })
+}
+
+// inTarget returns the manifest with paths as the present version has them.
+func (p Part) inTarget() Manifest {
+	m := p.Manifest
+	m.Parts = nil
+	if m.Version < stateVersion {
+		base := cmp.Or(p.committedDir(), CheckpointDir)
+		for i, entry := range m.Entries {
+			m.Entries[i].Path = path.Join(base, entry.Path)
+		}
+	}
+	return m
+}
+
+// committedDir is set for a manifest of an earlier version, which does not list the commit file.
+func (p Part) committedDir() string {
+	if !p.committed() {
+		return ""
+	}
+	return path.Join(CheckpointDir, p.Path)
+}
+
+// owns reports whether a part's files are this node's to save. The first node takes those of nodes that the job lacks.
+func (r Restorer) owns(m Manifest) bool {
+	return m.Rank == r.Rank || (r.Rank == 0 && m.Rank >= max(r.Nodes, 1))
+}
+
+// choose gives each wanted path to one part.
+func (r Restorer) choose(receivers []*receiver, checkpoint string, restored *Restored) {
+	for _, part := range receivers {
+		part.wanted = make([]bool, len(part.Entries))
+		if r.owns(part.Manifest) {
+			restored.own = append(restored.own, ownPart{part.Manifest, part.prefix})
+		}
+	}
+	isWanted := r.wants(receivers, checkpoint)
 	taken := map[string]bool{}
 	for _, choice := range []struct{ inherited, own bool }{{false, true}, {false, false}, {true, true}, {true, false}} {
-		for _, r := range receivers {
-			for i, entry := range r.manifest.Entries {
-				if entry.Mode.IsDir() || entry.Inherited != choice.inherited || (r.manifest.Rank == rank) != choice.own {
+		for _, part := range receivers {
+			for i, entry := range part.Entries {
+				if taken[entry.Path] || entry.Inherited != choice.inherited || (part.Rank == r.Rank) != choice.own || !isWanted(part.Manifest, entry) {
 					continue
 				}
-				if r.passedOver[i], taken[r.path(i)] = taken[r.path(i)], true; entry.Modified.After(newest) {
-					newest = entry.Modified
+				part.wanted[i], taken[entry.Path] = true, true
+				restored.Written += entry.Size
+				restored.HasOutput = restored.HasOutput || entry.Path == OutputDir
+				if !r.owns(part.Manifest) {
+					restored.Borrowed[entry.Path] = true
 				}
 			}
 		}
 	}
-	return newest
 }
 
-// receiver brings back one node's files of a snapshot.
-type receiver struct {
-	mover    transfer.Mover
-	folder   Folder
-	manifest Manifest
-	// base is what the entries' paths are relative to.
-	base string
-	// passedOver marks the entries that another part supplies.
-	passedOver map[int]bool
-}
-
-func (r receiver) complete() error {
-	var entries []Entry
-	for i, entry := range r.manifest.Entries {
-		if !r.passedOver[i] {
-			entries = append(entries, entry)
+func (r Restorer) wants(receivers []*receiver, checkpoint string) func(Manifest, Entry) bool {
+	only := map[string]bool{}
+	for _, part := range receivers {
+		paths := []string{cmp.Or(r.Only, ".")}
+		if r.Only == checkpoint && r.Only != "." {
+			if paths = part.Checkpoint; part.Version < stateVersion {
+				paths = []string{"."}
+			}
+		}
+		for _, name := range paths {
+			only[path.Join(CheckpointDir, name)] = true
 		}
 	}
-	return r.folder.Complete(r.base, entries, r.manifest.committed())
-}
-
-func (r receiver) path(index int) string {
-	return filepath.Join(r.base, r.manifest.Entries[index].Path)
-}
-
-func (r receiver) receive(ctx context.Context, c content) error {
-	missing := map[int]bool{}
-	for _, i := range c.entries {
-		if r.passedOver[i] {
-			continue
+	return func(m Manifest, entry Entry) bool {
+		if isWithin(entry.Path, OutputDir) {
+			return m.Rank == r.Rank && !r.WithoutOutput && r.Only == ""
 		}
-		if local, ok := r.folder.(keeper); !ok || !local.keep(ctx, r.mover, r.path(i), r.manifest.Entries[i].sum()) {
-			missing[i] = true
+		if r.WithoutOutput && m.Output != "" && m.Output != "." && !isWithin(m.Resume, m.Output) && isWithin(entry.Path, path.Join(CheckpointDir, m.Output)) {
+			return false
 		}
-	}
-	sum := r.manifest.sum(c)
-	object := store.Object{Name: c.name, Generation: store.Always, Size: sum.Size, CRC32C: sum.CRC32C}
-	switch {
-	case len(missing) == 0:
-		r.mover.Advance(sum.Size)
-		return nil
-	case c.pack == 0:
-		return r.write(c.entries[0], func(file Target) error { return r.mover.Get(ctx, object, file) })
-	}
-	pack, err := r.mover.GetBytes(ctx, object)
-	for _, i := range c.entries {
-		data := pack[:r.manifest.Entries[i].Size]
-		if pack = pack[len(data):]; err == nil && missing[i] {
-			err = r.write(i, func(file Target) error {
-				_, err := file.WriteAt(data, 0)
-				return err
-			})
+		for name := entry.Path; name != "."; name = path.Dir(name) {
+			if only[name] {
+				return true
+			}
 		}
+		return false
 	}
-	return err
-}
-
-func (r receiver) write(index int, fill func(Target) error) error {
-	file, err := r.folder.Create(r.path(index))
-	if err != nil {
-		return err
-	}
-	return errors.Join(fill(file), file.Close())
 }

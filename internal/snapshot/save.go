@@ -1,158 +1,155 @@
 package snapshot
 
 import (
+	"cmp"
 	"context"
 	"errors"
-	"fmt"
-	"io"
-	"io/fs"
+	"maps"
 	"path"
-	"syscall"
+	"slices"
 	"time"
+
+	"github.com/googleapis/gax-go/v2"
 
 	"mayfly.dev/mayfly/internal/protocol"
 	"mayfly.dev/mayfly/internal/store"
 	"mayfly.dev/mayfly/internal/transfer"
 )
 
-// ErrUnfit means that a checkpoint cannot be saved as it is, so trying again is no use.
-var ErrUnfit = errors.New("cannot be saved")
+const (
+	// finishTime is what an upload gets once a newer checkpoint waits behind it. Most are done by then.
+	finishTime = 2 * time.Second
+	// namedSkips bounds the names that a report holds.
+	namedSkips = 3
+)
 
-// LayoutCommitted is the layout of a snapshot that the job declared with CommitFile.
-const LayoutCommitted = "committed"
-
-// upload stores a finished checkpoint, with the other nodes' parts of it if there are any.
-func (s *Saver) upload(ctx context.Context, commit Commit, prefix string) (protocol.Snapshot, error) {
-	var pinned Pinned
-	manifest, err := s.store(ctx, commit, prefix, func(p Pinned) error {
-		pinned = p
-		return s.askForParts(ctx, commit, p)
-	})
-	if err == nil && s.Group != nil {
-		manifest, err = s.withParts(ctx, manifest, commit, pinned)
-	}
-	if err == nil {
-		// One failure here must not cost the whole upload.
-		err = transfer.Retry(ctx, s.Mover.Patience, func() error { return store.CreateJSON(ctx, s.Mover.Bucket, manifestName(prefix), manifest) })
-	}
-	if err != nil {
-		return protocol.Snapshot{}, err
-	}
-	s.Mover.Earlier = manifest.catalog(prefix)
-	snapshot := protocol.Snapshot{
-		Prefix: prefix, Path: commit.Path, Layout: commit.Layout, SavedAt: time.Now().UTC(), WrittenAt: commit.at().UTC(), Bytes: manifest.bytes(),
-		// Only a number in the name shows that several nodes' parts are of one step.
-		Unverified: commit.Layout == layoutUnknown || (len(manifest.Parts) > 0 && !digits.MatchString(withoutRank(commit.Path))),
-	}
-	if g := s.Group; g != nil && g.ask.Partial && g.whole && commit.declared() {
-		snapshot.Unverified = true
-		s.Warn("a checkpoint has files that are named for a rank, and only one node has any; it is saved as it is")
-	}
-	snapshot.Unverified = snapshot.Unverified || (s.Group != nil && s.Group.unsure)
-	if commit.declared() {
-		snapshot.Layout = LayoutCommitted
-	}
-	return snapshot, nil
+// state is what is kept in mind of the last snapshot, or of the one that was restored.
+type state struct {
+	protocol.Snapshot
+	versions map[string]uint64
+	// checkpoint holds the content of the checkpoint's own files, and contents that of every file.
+	checkpoint map[string]transfer.Sum
+	contents   map[transfer.Sum]bool
 }
 
-// store uploads this node's files of a checkpoint, and returns what lists them. It calls onPinned before the first is sent.
-func (s *Saver) store(ctx context.Context, commit Commit, prefix string, onPinned func(Pinned) error) (Manifest, error) {
-	pinned, err := s.Folder.Pin(commit)
-	if errors.Is(err, syscall.ENOSPC) {
-		return Manifest{}, err // There will be room once the job is gone.
-	}
-	if err != nil {
-		return Manifest{}, unfit(err)
-	}
-	defer pinned.Release()
-	if err := onPinned(pinned); err != nil {
-		return Manifest{}, err
-	}
-	manifest := newManifest(commit, pinned, s.Mover.Tuning.Resolved().ManyFiles)
-	mover := s.Mover.ForTransferOf(manifest.bytes())
-	mover.Scratch = prefix + "parts/"
-	err = sender{mover, pinned, manifest}.send(ctx, prefix)
-	// Only now, when all are read: a file rewritten after its own upload leaves the set torn too.
-	if changed := pinned.Verify(); changed != nil {
-		return Manifest{}, unfit(changed)
-	}
-	if _, onDisk := errors.AsType[*fs.PathError](err); onDisk {
-		err = unfit(err)
-	}
-	if link, found := manifest.outwardLink(); found && err == nil {
-		s.Warn(fmt.Sprintf("the link %q leads out of its checkpoint; it is saved, but what it leads to is not", path.Base(link.Path)))
-	}
-	return manifest, err
-}
-
-// newManifest lacks only the sums.
-func newManifest(commit Commit, pinned Pinned, manyFiles int) Manifest {
-	m := Manifest{Version: secondVersion, Resume: pinned.Resume(), Entries: pinned.Entries(), Committed: commit.declared()}
-	m.Packs = make([]transfer.Sum, assignPacks(m.Entries, commit.Path, manyFiles))
-	if m.Committed && len(m.Packs) == 0 {
-		m.Version, m.Committed = firstVersion, false
-	}
-	return m
-}
-
-// sender uploads a checkpoint's files, and fills in its manifest's sums.
-type sender struct {
-	mover    transfer.Mover
-	pinned   Pinned
-	manifest Manifest
-}
-
-func (s sender) send(ctx context.Context, prefix string) error {
-	contents := s.manifest.contents(prefix)
-	return s.mover.EachFile(ctx, len(contents), func(ctx context.Context, i int) error {
-		if contents[i].pack > 0 {
-			return s.sendPack(ctx, contents[i])
+func stateOf(snapshot protocol.Snapshot, entries []Entry) state {
+	s := state{snapshot, map[string]uint64{}, map[string]transfer.Sum{}, map[transfer.Sum]bool{}}
+	for _, entry := range entries {
+		s.versions[entry.Path], s.contents[entry.sum()] = entry.Version, true
+		if entry.InCheckpoint {
+			s.checkpoint[entry.Path] = entry.sum()
 		}
-		return s.read(contents[i].entries[0], func(file transfer.File) (transfer.Sum, error) { return s.mover.Put(ctx, file, contents[i].name) })
-	})
+	}
+	return s
 }
 
-func (s sender) sendPack(ctx context.Context, c content) (err error) {
-	var size int64
-	for _, i := range c.entries {
-		size += s.manifest.Entries[i].Size
+// holds takes a path in the checkpoint directory.
+func (s state) holds(name string) bool {
+	_, found := s.versions[path.Join(CheckpointDir, name)]
+	return found
+}
+
+// isProgress reports whether an entry is work that the state lacks. An empty file says what it has to say by its name.
+func (s state) isProgress(entry Entry) bool {
+	if _, known := s.versions[entry.Path]; entry.Size == 0 {
+		return entry.Work && !known
 	}
-	pack := make([]byte, size)
-	rest := pack
-	for _, i := range c.entries {
-		data := rest[:s.manifest.Entries[i].Size]
-		rest = rest[len(data):]
-		if err := s.read(i, func(file transfer.File) (transfer.Sum, error) {
-			_, err := io.ReadFull(file, data)
-			return transfer.SumOf(data), err
-		}); err != nil {
+	return entry.Work && !s.contents[entry.sum()]
+}
+
+// save takes one snapshot. It becomes the one to restore only once it is announced.
+func (s *Saver) save(ctx context.Context, view View) error {
+	// Once the newest checkpoint is durable, there is time for those that were skipped.
+	catchUp := view.News != NewCheckpoint && !s.succeeded
+	u, err := s.capture(s.Prefix(s.sequence+1), !catchUp)
+	if err != nil {
+		return err
+	}
+	defer u.Release()
+	s.sequence++
+	if err := s.store(ctx, u, catchUp); err != nil {
+		// What did arrive need not be sent again, so it stays until the next snapshot has copied it.
+		s.abandoned = append(s.abandoned, u.prefix)
+		if errors.Is(err, ErrUnfit) {
+			u.Settle(false)
+		}
+		return err
+	}
+	next := s.describe(u)
+	s.stored.clear()
+	s.stored.addAll(u.manifest, u.prefix)
+	s.keep(next.Snapshot)
+	s.last, s.unanswered, s.copied = next, u.Capture, len(u.copies)
+	s.savedAt = time.Now()
+	return nil
+}
+
+// store uploads the node's files, adds the other nodes' parts if there are any, and writes the manifest.
+func (s *Saver) store(ctx context.Context, u *upload, catchUp bool) error {
+	if s.Group != nil {
+		if err := s.sendWithParts(ctx, u); err != nil {
 			return err
 		}
+	} else if err := s.sendUnlessOvertaken(ctx, u, catchUp); err != nil {
+		return err
 	}
-	s.manifest.Packs[c.pack-1], err = s.mover.PutBytes(ctx, pack, c.name)
+	// One failure here must not cost the whole upload.
+	return transfer.Retry(ctx, s.Mover.Patience, func() error {
+		return store.CreateJSON(ctx, s.Mover.Bucket, manifestName(u.prefix), u.manifest)
+	})
+}
+
+// sendUnlessOvertaken gives way to a newer checkpoint if the VM's time is short, or if it is only catching up.
+func (s *Saver) sendUnlessOvertaken(ctx context.Context, u *upload, catchUp bool) error {
+	sending, stop := context.WithCancelCause(ctx)
+	watched := make(chan struct{})
+	go func() {
+		defer close(watched)
+		if u.AwaitNewer(sending, !catchUp || s.last.SkippedCount == 0) && gax.Sleep(sending, finishTime) == nil {
+			stop(ErrMoved)
+		}
+	}()
+	err := s.send(sending, u)
+	stop(nil)
+	<-watched
+	if err != nil && errors.Is(context.Cause(sending), ErrMoved) {
+		return ErrMoved
+	}
 	return err
 }
 
-// read opens an entry's file for use, which returns its sum.
-func (s sender) read(index int, use func(transfer.File) (transfer.Sum, error)) error {
-	entry := &s.manifest.Entries[index]
-	file, err := s.pinned.Open(index)
-	if onDisk, ok := errors.AsType[*fs.PathError](err); ok {
-		// Its own path is that of our link, which would tell the user nothing.
-		return unfit(fmt.Errorf("%q cannot be read: %w", entry.Path, onDisk.Err))
+// describe says what a finished upload amounts to.
+func (s *Saver) describe(u *upload) state {
+	c := u.Checkpoint
+	next := stateOf(protocol.Snapshot{
+		Prefix: u.prefix, Path: cmp.Or(c.Path, "."), Layout: cmp.Or(c.Layout, protocol.LayoutNone), Unverified: c.Unverified || u.Doubted,
+		Bytes: u.manifest.bytes(), SavedAt: time.Now().UTC(), WrittenAt: c.WrittenAt.UTC(),
+		SkippedCount: len(u.skipped), Skipped: u.skipped[max(len(u.skipped)-namedSkips, 0):],
+	}, u.manifest.Entries)
+	for _, entry := range u.manifest.Entries {
+		if entry.Disposable {
+			next.SupersededBytes += entry.Size
+		}
 	}
-	if err != nil {
-		return err
+	if s.last.Prefix != "" && next.Path == s.last.Path && maps.Equal(next.checkpoint, s.last.checkpoint) && !u.Doubted && !s.Group.hasNewParts() {
+		next.Amends, next.WrittenAt = s.last.Origin(), s.last.WrittenAt
+		next.Unverified = s.last.Unverified && !s.provesLast()
 	}
-	defer file.Close()
-	sum, err := use(file)
-	entry.CRC32C, entry.Digest = sum.CRC32C, sum.Digest
-	return err
+	next.Unverified = next.Unverified || (s.Group.hasDoubts() && !s.succeeded)
+	s.progressed = s.progressed || slices.ContainsFunc(u.manifest.Entries, s.last.isProgress) || s.Group.hasProgress()
+	next.NoProgress = !s.progressed
+	return next
 }
 
-func unfit(err error) error {
-	if errors.Is(err, errMoved) {
-		return err
+// keep puts a snapshot first. It takes the place of one with the same checkpoint, so that those kept are ways back.
+func (s *Saver) keep(snapshot protocol.Snapshot) {
+	kept := []protocol.Snapshot{snapshot}
+	for _, old := range s.kept {
+		if len(kept) < protocol.KeptSnapshots && old.Origin() != snapshot.Origin() && old.Layout != protocol.LayoutNone {
+			kept = append(kept, old)
+		} else {
+			s.replaced = append(s.replaced, old.Prefix)
+		}
 	}
-	return fmt.Errorf("%w: %w", ErrUnfit, err)
+	s.kept = kept
 }

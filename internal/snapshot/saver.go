@@ -1,10 +1,10 @@
 package snapshot
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
 	"slices"
 	"syscall"
 	"time"
@@ -15,181 +15,256 @@ import (
 	"mayfly.dev/mayfly/internal/transfer"
 )
 
-const failurePause = time.Second
+const (
+	failurePause = time.Second
+	// A new checkpoint is saved at once. Other news waits a twentieth of the attempt's age after the last snapshot,
+	// within these bounds, and longer if Storage has many objects to copy, as it bills each.
+	leastPause, mostPause = 2 * time.Second, 30 * time.Second
+	pausePerCopy          = 200 * time.Millisecond
+	// unsavedWarning is how long something may keep a job's state from being saved before the job is told.
+	unsavedWarning = 20 * time.Second
+)
 
-// Saver saves one attempt's checkpoints. It is for one goroutine.
+// Saver saves one attempt's state. It is for one goroutine.
 type Saver struct {
 	Mover  transfer.Mover
-	Folder Folder
+	Source Source
 	// Prefix names the snapshot with a sequence number.
 	Prefix func(sequence int) string
 	// Announce durably tells the controller which snapshots there are, newest first.
 	Announce func(ctx context.Context, kept []protocol.Snapshot) error
 	Warn     func(message string)
-	// Disturbed reports whether the job has been signalled or has exited. Its files then hold still, finished or not.
-	Disturbed func() bool
+	// KeepNewest leaves superseded checkpoints out.
+	KeepNewest bool
 	// Group is set on each node of a job that has several.
 	Group *Group
 
-	// rank is the highest seen. It outlasts the moments when rotation leaves only lesser things in the folder.
-	rank Rank
-	// handled holds the commits that need no more work. A directory that is renamed is a new one.
-	handled []Commit
-	// durable is the newest commit that is saved.
-	durable  Commit
+	stored stored
+	// rate is the link's, in bytes a second, once it has been measured.
+	rate     float64
 	sequence int
-	kept     []protocol.Snapshot
-	// unanswered are durable, but the controller has yet to hear of it.
-	unanswered []Commit
+	last     state
+	// restoredOrigin stands for the checkpoint that the attempt was given.
+	restoredOrigin string
+	kept           []protocol.Snapshot
+	// unanswered is durable, but the controller has yet to hear of it.
+	unanswered Capture
+	// replaced holds the prefixes of snapshots that newer ones have pushed out, and abandoned those of uploads that failed.
+	replaced, abandoned []string
+	// progressed means that the attempt has saved something new.
+	progressed bool
+	// ended means that the job's processes are gone.
+	ended, succeeded bool
+
+	startedAt, savedAt time.Time
+	// copied is how many objects Storage copied for the last snapshot.
+	copied int
+	// hinderedSince is when the present wait for a good moment began, and told means that the job has heard of it.
+	hinderedSince time.Time
+	told          bool
 }
 
-// ExpectCommits leaves alone all that the job does not commit, as seeing its first commit would.
-func (s *Saver) ExpectCommits() { s.rank = rankDeclared }
-
-// SkipExisting passes over what is there already, such as a restored checkpoint.
-func (s *Saver) SkipExisting() {
-	commits := s.Folder.Commits()
-	if s.handled = filter(commits, Commit.finished); len(commits) > 0 {
-		s.durable = commits[len(commits)-1]
-		s.rank = max(s.rank, s.durable.rank())
+// Start takes what the job finds as saved already. It comes before the job runs.
+func (s *Saver) Start(restored Restored) {
+	s.startedAt = time.Now()
+	found := s.Source.Start(restored)
+	notes := map[string]Note{}
+	for _, entry := range found {
+		notes[entry.Path] = entry.Note
+	}
+	var entries []Entry
+	for _, part := range restored.own {
+		for i, entry := range part.Entries {
+			part.Entries[i].Note = notes[entry.Path]
+		}
+		s.stored.addAll(part.Manifest, part.prefix)
+		entries = append(entries, part.Entries...)
+	}
+	s.last, s.restoredOrigin = stateOf(restored.Snapshot, entries), restored.Origin()
+	s.last.SkippedCount = 0 // They went with the VM that had them.
+	if s.Group != nil {
+		s.Group.sharded = restored.Sharded
 	}
 }
 
-// Follow saves checkpoints as they are finished, and once more after jobAlive has ended. It returns that last try's error.
-func (s *Saver) Follow(ctx, jobAlive context.Context) (err error) {
-	for last := false; !last; {
-		if err == nil {
-			s.Folder.Await(jobAlive, s.handled)
-		} else {
+// Follow saves the job's state as it changes, until jobAlive ends.
+func (s *Saver) Follow(ctx, jobAlive context.Context) {
+	for jobAlive.Err() == nil {
+		err := s.SaveNews(ctx)
+		if err != nil && !errors.Is(err, ErrMoved) {
+			s.Warn(err.Error())
 			_ = gax.Sleep(jobAlive, failurePause) // The job's end is looked at next.
+		} else {
+			s.await(jobAlive)
 		}
-		last = jobAlive.Err() != nil
-		// Nothing went wrong if the job moved on, and a job that saves often cannot wait out a pause.
-		if err = s.SaveNewest(ctx); errors.Is(err, errMoved) && !last {
-			err = nil
-		} else if err != nil {
+	}
+}
+
+// await returns once there may be something to do.
+func (s *Saver) await(ctx context.Context) {
+	limit := time.Until(s.pausedUntil())
+	if s.Group != nil && (limit <= 0 || limit > requestPoll) {
+		limit = requestPoll
+	}
+	if limit > 0 {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, limit)
+		defer cancel()
+	}
+	s.Source.Await(ctx)
+}
+
+func (s *Saver) pausedUntil() time.Time {
+	pause := min(max(s.savedAt.Sub(s.startedAt)/20, leastPause), mostPause)
+	return s.savedAt.Add(max(pause, time.Duration(s.copied)*pausePerCopy))
+}
+
+// Finish saves what the job has left, once its processes are gone, and tries until ctx ends. The error says why
+// the job's last checkpoint is in no snapshot.
+func (s *Saver) Finish(ctx context.Context, succeeded bool) error {
+	s.ended, s.succeeded = true, succeeded
+	if s.Group != nil {
+		s.Group.requested = true // The other nodes may have news that they have not told yet.
+	}
+	defer s.removeAbandoned(ctx)
+	for {
+		err := s.SaveNews(ctx)
+		if err == nil && s.last.SkippedCount > 0 && !succeeded {
+			err = s.SaveNews(ctx)
+		}
+		if err == nil {
+			return s.explainEnd()
+		}
+		if !errors.Is(err, ErrMoved) {
 			s.Warn(err.Error())
 		}
-	}
-	return err
-}
-
-// Insist repeats a last save that has failed, until ctx ends. A disk that is full with the job gone stays so.
-func (s *Saver) Insist(ctx context.Context, err error) {
-	for err != nil && !errors.Is(err, syscall.ENOSPC) && gax.Sleep(ctx, failurePause) == nil {
-		err = s.SaveNewest(ctx)
-	}
-}
-
-// SaveNewest saves the newest finished checkpoint that is not saved yet, if there is one.
-// Older ones are skipped: when saves outrun the link, only the newest is worth having.
-func (s *Saver) SaveNewest(ctx context.Context) error {
-	commits := s.Folder.Commits()
-	for _, commit := range commits {
-		// A file that waits for its final name makes a set with the one that it will replace.
-		if commit.finished() || !commit.Quiet {
-			s.rank = max(s.rank, commit.rank())
+		// A disk that is full with the job gone stays so.
+		if errors.Is(err, ErrUnfit) || errors.Is(err, syscall.ENOSPC) || gax.Sleep(ctx, failurePause) != nil {
+			return err
 		}
 	}
-	if err := s.withdrawUncommitted(ctx); err != nil {
+}
+
+// explainEnd warns a job whose newest writes are in no snapshot. It returns the cause if they were a finished checkpoint.
+func (s *Saver) explainEnd() error {
+	view := s.Source.Look(nil)
+	switch cause := view.cause(); {
+	case cause == "" || s.told:
+	case !s.hasSavedCheckpoint():
+		s.Warn("nothing in MAYFLY_CHECKPOINT_DIR was saved to resume from: " + cause)
+	case s.succeeded:
+		s.Warn("the last that the job wrote in MAYFLY_CHECKPOINT_DIR was not saved: " + cause)
+	}
+	if view.Unsavable {
+		return errors.New(view.Unfinished)
+	}
+	return nil
+}
+
+func (s *Saver) hasSavedCheckpoint() bool {
+	return slices.ContainsFunc(s.kept, func(k protocol.Snapshot) bool { return k.Layout != protocol.LayoutNone && !k.NoProgress })
+}
+
+// SaveNews takes a snapshot if one is due, and this is a good moment for it.
+func (s *Saver) SaveNews(ctx context.Context) error {
+	if err := s.answer(ctx); err != nil {
 		return err
 	}
-	commits = filter(commits, Commit.finished)
-	handled := map[Commit]bool{}
-	for _, commit := range s.handled {
-		handled[commit] = true
+	view := s.Source.Look(nil)
+	for _, warning := range view.Warnings {
+		s.Warn(warning)
 	}
-	pending := filter(commits, func(c Commit) bool {
-		return !handled[c] && c.rank() == s.rank && (c.declared() || s.isProgress(c))
-	})
-	for i, commit := range slices.Backward(pending) {
-		var err error
-		if !commit.declared() || !s.durable.declared() || !commit.at().Before(s.durable.at()) {
-			err = s.save(ctx, commit)
-		}
-		if err == nil {
-			s.unanswered = append(s.unanswered, pending[:i+1]...)
-			break
-		}
-		if !errors.Is(err, ErrUnfit) {
-			return fmt.Errorf("save checkpoint %s: %w", commit.Path, err)
-		}
-		// One that has been renamed or rotated away is no cause for worry.
-		if !errors.Is(err, fs.ErrNotExist) {
-			s.Warn(fmt.Sprintf("checkpoint %s %v", commit.Path, err))
+	if view.Commits {
+		if err := s.withdrawUncommitted(ctx); err != nil {
+			return err
 		}
 	}
-	s.handled = commits
+	s.warnIfHindered(view.cause())
+	if view.Obstacle != "" || !s.isDue(ctx, view) {
+		return nil
+	}
+	if err := s.save(ctx, view); err != nil {
+		return fmt.Errorf("save checkpoint %s: %w", cmp.Or(view.Checkpoint.Path, "."), err)
+	}
 	return s.answer(ctx)
 }
 
-// isProgress reports whether a recognised checkpoint should take the durable one's place. What is left
-// of that one while it is being removed is different, but no newer.
-func (s *Saver) isProgress(c Commit) bool {
+func (s *Saver) isDue(ctx context.Context, view View) bool {
 	switch {
-	case c.Quiet && s.Disturbed():
-		return false
-	case s.durable.Path == "" || c.rank() > s.durable.rank():
+	case view.News == NewCheckpoint:
 		return true
-	case c.Path == s.durable.Path:
-		return c.Marker.Modified > s.durable.Marker.Modified
+	case s.succeeded:
+		return view.News == NewFiles || (s.last.Unverified && s.provesLast())
+	case s.last.SkippedCount > 0:
+		return true
+	case !s.ended && time.Now().Before(s.pausedUntil()):
+		return false
 	default:
-		return compareCommits(c, s.durable) > 0
+		return view.News == NewFiles || (view.Checkpoint.Path != "" && s.isRequested(ctx))
+	}
+}
+
+// provesLast reports whether the command's success shows that it finished its last checkpoint. It says nothing of one that it was given.
+func (s *Saver) provesLast() bool { return s.succeeded && s.last.Origin() != s.restoredOrigin }
+
+// warnIfHindered tells a running job what has long kept its first checkpoint from being saved, or for minutes a later one.
+func (s *Saver) warnIfHindered(cause string) {
+	if cause == "" || s.hinderedSince.Before(s.savedAt) || s.hinderedSince.IsZero() {
+		s.hinderedSince, s.told = time.Now(), false
+		return
+	}
+	patience, message := unsavedWarning, "nothing in MAYFLY_CHECKPOINT_DIR is saved to resume from yet: "
+	if s.hasSavedCheckpoint() {
+		patience, message = 30*unsavedWarning, "the newest state in MAYFLY_CHECKPOINT_DIR is not saved yet: "
+	}
+	if !s.told && time.Since(s.hinderedSince) > patience {
+		s.Warn(message + cause)
+		s.told = true
 	}
 }
 
 // withdrawUncommitted takes back what was saved before the job's first commit showed that it decides for itself.
 func (s *Saver) withdrawUncommitted(ctx context.Context) error {
-	if s.rank != rankDeclared || len(s.kept) == 0 || AnyCommitted(s.kept) {
+	if len(s.kept) == 0 || AnyCommitted(s.kept) {
 		return nil
 	}
 	if err := s.Announce(ctx, nil); err != nil {
 		return err
 	}
-	withdrawn := s.kept
-	s.kept, s.unanswered = nil, nil
-	s.prune(ctx, withdrawn)
-	return nil
-}
-
-func (s *Saver) save(ctx context.Context, commit Commit) error {
-	if commit.declared() && s.durable.declared() && commit.Path == s.durable.Path {
-		s.Warn(fmt.Sprintf("%s is committed more than once; a directory that is rewritten in place can be saved half old and half new, so use a new one each time", commit.Path))
+	for _, snapshot := range s.kept {
+		s.replaced = append(s.replaced, snapshot.Prefix)
 	}
-	s.sequence++
-	prefix := s.Prefix(s.sequence)
-	snapshot, err := s.upload(ctx, commit, prefix)
-	if err != nil {
-		_ = remove(ctx, s.Mover.Bucket, prefix) // Tidy finds what stays.
-		return err
-	}
-	s.kept, s.durable = slices.Insert(slices.Clone(s.kept), 0, snapshot), commit
+	s.kept = nil
 	return nil
 }
 
 // answer tells the job only after the controller: a snapshot that it has not heard of would not be restored.
 func (s *Saver) answer(ctx context.Context) error {
-	if len(s.unanswered) == 0 {
+	if s.unanswered == nil {
 		return nil
 	}
-	keep := min(len(s.kept), protocol.KeptSnapshots)
-	if err := s.Announce(ctx, s.kept[:keep]); err != nil {
+	if err := s.Announce(ctx, s.kept); err != nil {
 		return err
 	}
-	for _, commit := range filter(s.unanswered, Commit.declared) {
-		s.Folder.Answer(commit)
-	}
+	s.unanswered.Settle(true)
+	s.unanswered = nil
 	s.tellDurable(ctx)
-	stale := s.kept[keep:]
-	s.kept, s.unanswered = s.kept[:keep], nil
-	s.prune(ctx, stale)
-	return nil
-}
-
-func (s *Saver) prune(ctx context.Context, stale []protocol.Snapshot) {
-	for _, snapshot := range stale {
-		if err := prune(ctx, s.Mover.Bucket, snapshot.Prefix); err != nil {
+	for _, prefix := range s.replaced {
+		if err := prune(ctx, s.Mover.Bucket, prefix); err != nil {
 			s.Warn(fmt.Sprintf("an old snapshot could not be removed: %v", err))
 		}
 	}
+	s.replaced = nil
+	s.removeAbandoned(ctx)
+	return nil
 }
+
+func (s *Saver) removeAbandoned(ctx context.Context) {
+	for _, prefix := range s.abandoned {
+		_ = remove(ctx, s.Mover.Bucket, prefix) // Tidy finds what stays.
+	}
+	s.abandoned = nil
+}
+
+// Stored finds the objects of the last snapshot by their content, so that artifacts need not cross the link again.
+func (s *Saver) Stored() transfer.Catalog { return s.stored.catalog() }

@@ -17,7 +17,8 @@ func Tidy(ctx context.Context, bucket store.Objects, id string, lastAttempt int,
 	if err != nil {
 		return err
 	}
-	if err := transfer.Remove(ctx, bucket, filter(parts, func(o store.Object) bool { return protocol.PartsAttempt(id, o.Name) <= lastAttempt })); err != nil {
+	parts = slices.DeleteFunc(parts, func(o store.Object) bool { return protocol.PartsAttempt(id, o.Name) > lastAttempt })
+	if err := transfer.Remove(ctx, bucket, parts); err != nil {
 		return err
 	}
 	objects, err := store.Collect(bucket.List(ctx, protocol.JobSnapshotPrefix(id), ""))

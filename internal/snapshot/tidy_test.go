@@ -8,10 +8,11 @@ import (
 
 	"mayfly.dev/mayfly/internal/protocol"
 	"mayfly.dev/mayfly/internal/store"
+	"mayfly.dev/mayfly/test/fixture"
 )
 
 func TestTidyRemovesOnlyWhatNothingNeeds(t *testing.T) {
-	b := newBench(t)
+	bucket := fixture.NewStore(t, nil).Bucket
 	at := func(attempt, sequence int) protocol.Snapshot {
 		return protocol.Snapshot{Prefix: protocol.SnapshotPrefix("job", attempt, sequence)}
 	}
@@ -30,14 +31,15 @@ func TestTidyRemovesOnlyWhatNothingNeeds(t *testing.T) {
 		protocol.SnapshotPrefix("job-2", 1, 1) + "a": true,
 	}
 	for name := range stays {
-		_, err := b.Mover.Bucket.Write(t.Context(), name, nil, store.IfAbsent)
+		_, err := bucket.Write(t.Context(), name, nil, store.IfAbsent)
 		require.NoError(t, err)
 	}
-	_, err := Hold(t.Context(), b.Mover.Bucket, at(1, 2))
+	_, err := Hold(t.Context(), bucket, at(1, 2))
 	require.NoError(t, err)
 
-	require.NoError(t, Tidy(t.Context(), b.Mover.Bucket, "job", 2, []protocol.Snapshot{at(2, 2), at(2, 1), at(1, 3)}))
+	require.NoError(t, Tidy(t.Context(), bucket, "job", 2, []protocol.Snapshot{at(2, 2), at(2, 1), at(1, 3)}))
 	for name, want := range stays {
-		assert.Equal(t, want, len(b.objects(name)) == 1, name)
+		_, err := bucket.Stat(t.Context(), name)
+		assert.Equal(t, want, err == nil, name)
 	}
 }

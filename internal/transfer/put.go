@@ -87,6 +87,50 @@ func (u upload) run(ctx context.Context) (Sum, error) {
 	return join(sums), err
 }
 
+// Copy has Storage make an object of another, whose content is known.
+func (m Mover) Copy(ctx context.Context, from, name string, sum Sum) error {
+	u := upload{Mover: m, name: name, mode: 0o644}
+	return Retry(ctx, m.Patience, func() error { return u.compose(ctx, name, sum, store.Sources{Names: []string{from}}) }, store.ErrNotFound)
+}
+
+// Extend is Put for a file that may have only grown since it was stored as another object. If so, only its new end is sent.
+func (m Mover) Extend(ctx context.Context, file File, name, earlier string, was Sum) (Sum, error) {
+	info, err := file.Stat()
+	if err != nil {
+		return Sum{}, err
+	}
+	u := upload{m.ForTransferOf(info.Size()), file, info.Size(), name, info.Mode()}
+	if u.size <= was.Size || u.Scratch == "" || !u.beginsWith(ctx, was) {
+		return u.run(ctx)
+	}
+	whole, err := u.sum(ctx, file, u.size)
+	if err != nil {
+		return Sum{}, err
+	}
+	end := upload{u.Mover, io.NewSectionReader(file, was.Size, u.size-was.Size), u.size - was.Size, u.partNames(0, 1)[0] + "-end", u.mode}
+	if _, err := end.run(ctx); err != nil {
+		return Sum{}, err
+	}
+	joinErr := u.compose(ctx, name, whole, store.Sources{Names: []string{earlier, end.name}})
+	if err := u.Bucket.Delete(ctx, end.name); err != nil {
+		return Sum{}, err
+	}
+	if joinErr != nil {
+		return u.run(ctx) // The earlier object may have gone.
+	}
+	return whole, nil
+}
+
+func (u upload) beginsWith(ctx context.Context, was Sum) bool {
+	// The first block tells most changed files at once.
+	first, err := sumSpan(ctx, u.file, span{0, min(was.Size, blockSize, u.partSize)})
+	if err != nil || first.Digest.Head != was.Digest.Head {
+		return false
+	}
+	start, err := u.sum(ctx, u.file, was.Size)
+	return err == nil && start == was
+}
+
 func (u upload) partNames(level, count int) []string {
 	names := make([]string, count)
 	for i := range names {

@@ -7,6 +7,7 @@ import (
 
 	"mayfly.dev/mayfly/internal/agent"
 	"mayfly.dev/mayfly/internal/snapshot"
+	"mayfly.dev/mayfly/internal/snapshot/watch"
 	"mayfly.dev/mayfly/internal/spec"
 	"mayfly.dev/mayfly/internal/transfer"
 )
@@ -57,11 +58,17 @@ func (w idle) Start(spec.Command) (<-chan agent.Exit, error) {
 
 func (w idle) Open(context.Context, agent.Start) (agent.Sandbox, error) { return w, nil }
 func (idle) Fetch(context.Context) error                                { return nil }
-func (idle) Checkpoints() snapshot.Folder                               { return snapshot.Disk{Root: "/nonexistent"} }
-func (idle) Settle(string) (string, error)                              { return "", nil }
-func (idle) FinishLog()                                                 {}
-func (idle) Publish(context.Context, transfer.Mover, string) error      { return nil }
-func (idle) Freeze() func()                                             { return func() {} }
-func (idle) Terminate(context.Context, func())                          {}
-func (idle) Intact() bool                                               { return true }
-func (idle) Close()                                                     {}
+func (idle) RestoreTarget(context.Context) snapshot.Target {
+	return snapshot.Disk{Root: "/nonexistent"}
+}
+func (idle) Settle(snapshot.Restored) (string, error)              { return "", nil }
+func (idle) FinishLog()                                            {}
+func (idle) Publish(context.Context, transfer.Mover, string) error { return nil }
+func (idle) Freeze() func()                                        { return func() {} }
+func (idle) Terminate(context.Context, func())                     {}
+func (idle) Intact() bool                                          { return true }
+func (idle) Close()                                                {}
+
+func (idle) Watch(func() func(), bool) snapshot.Source {
+	return watch.New(watch.Options{Checkpoints: "/nonexistent/checkpoints", Output: "/nonexistent/output"})
+}

@@ -6,10 +6,13 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"mayfly.dev/mayfly/test/harness"
 )
+
+const mostStepGrowth = 1.02
 
 // BenchmarkStepTime runs one training loop in turns: saving where the agent does not look, and where it does.
 func BenchmarkStepTime(b *testing.B) {
@@ -39,5 +42,6 @@ func BenchmarkStepTime(b *testing.B) {
 		f["ms-mean-"+name], f["ms-median-"+name], f["ms-p99-"+name] = total/float64(len(times)), median(times), times[len(times)*99/100]
 		f["ms-save-"+name] = median(saves[name])
 	}
+	assert.Less(b, f["ms-mean-with"], mostStepGrowth*f["ms-mean-without"])
 	f.report(b)
 }

@@ -16,7 +16,7 @@ var (
 )
 
 const (
-	leastShare    = 0.9
+	leastShare    = 0.97
 	leastOfPeer   = 0.97
 	leastPackGain = 2
 	// timeLimit is half as long again as the link needs for 4 GB. Without it rclone's single stream would take eight minutes a run.

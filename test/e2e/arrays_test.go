@@ -57,7 +57,7 @@ run: |
 	require.Equal(t, "sweep.r2\n", c.Do("retry", "sweep"))
 	c.Submit("sum", "after: [sweep.r2]\ninputs: {all: 'job:sweep.r2'}\nrun: cat all/*/by")
 	assert.Contains(t, c.Finish("sweep.r2", succeeded).Message, "4 of 4")
-	assert.Equal(t, "1/4 relu 3.10 data clean one\n", c.Do("logs", "sweep.r2"))
+	assert.Equal(t, "1/4 relu 3.10 data by clean one\n", c.Do("logs", "sweep.r2"))
 	assert.ElementsMatch(t, []string{"0/by", "1/by", "2/by", "3/by"}, downloaded(c, "sweep.r2", "got"))
 	c.Do("retry", "one")
 	c.Finish("one.r2", succeeded)

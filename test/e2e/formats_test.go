@@ -25,8 +25,8 @@ func fromVersion1(t *testing.T, name string) string {
 }
 
 func madeNewer(t *testing.T, document string) string {
-	require.Contains(t, document, `{"version":1,`)
-	return strings.Replace(document, `{"version":1,`, `{"version":99,`, 1)
+	require.Regexp(t, `^\{"version":\d,`, document)
+	return `{"version":99` + document[len(`{"version":1`):]
 }
 
 func storedData(api harness.API, name string) string {
@@ -141,7 +141,7 @@ func TestANewerManifestIsNotTakenForADamagedOne(t *testing.T) {
 	api.Put(name, manifest)
 	c.Do("retry", "job")
 	c.Finish("job.r2", succeeded)
-	assert.Equal(t, "resumed two among two\n", c.Do("logs", "job.r2"))
+	assert.Equal(t, "resumed two among one two\n", c.Do("logs", "job.r2"))
 }
 
 func TestFieldsOfALaterReleaseOutliveARewrite(t *testing.T) {

@@ -102,7 +102,7 @@ func TestAPartialGroupIsReleased(t *testing.T) {
 func TestASlowNodesFirstPartIsNotLeftOut(t *testing.T) {
 	for name, each := range map[string]struct{ begin, cue string }{
 		"under a temporary name": {"mkdir step-1.tmp; echo 1 > step-1.tmp/model_1.pt", "has not committed them"},
-		"with no sign of it":     {"true", "step-1, "},
+		"with no sign of it":     {"true", "step-1 (unverified), "},
 	} {
 		t.Run(name, func(t *testing.T) {
 			c := newCloud(t)
@@ -110,7 +110,7 @@ func TestASlowNodesFirstPartIsNotLeftOut(t *testing.T) {
 nodes: 2
 run: |
   `+until+`cd "$MAYFLY_CHECKPOINT_DIR"
-  if [ $MAYFLY_ATTEMPT = 2 ]; then echo */*; exit; fi
+  if [ $MAYFLY_ATTEMPT = 2 ]; then echo step-1/*; exit; fi
   if [ $MAYFLY_NODE_RANK = 1 ]; then `+each.begin+`; until_there go; fi
   mkdir step-1; echo x > step-1/model_$MAYFLY_NODE_RANK.pt; touch step-1/.mayfly-commit
   until [ -e step-1/.mayfly-saved ]; do sleep 0.05; done

@@ -149,9 +149,9 @@ run: |
   [ "$MAYFLY_ATTEMPT" = 3 ]
 `)
 		assert.Equal(t, []string{"failed", "failed", "succeeded"}, c.Finish("flaky", succeeded).Outcomes())
-		assert.Equal(t, "attempt 1 from '' finds ''\nattempt 2 from 'c1' finds ''\nattempt 3 from 'c2' finds ''\n", c.Do("logs", "flaky"))
-		assert.Equal(t, "attempt 2 from 'c1' finds ''\n", c.Do("logs", "flaky", "--attempt", "2"))
-		assert.Equal(t, []string{"from-3"}, harness.Decode[struct{ Files []string }](t, c.Do("download", "--json", "flaky", "out")).Files)
+		assert.Equal(t, "attempt 1 from '' finds ''\nattempt 2 from 'c1' finds 'from-1'\nattempt 3 from 'c2' finds 'from-1\nfrom-2'\n", c.Do("logs", "flaky"))
+		assert.Equal(t, "attempt 2 from 'c1' finds 'from-1'\n", c.Do("logs", "flaky", "--attempt", "2"))
+		assert.Equal(t, []string{"from-1", "from-2", "from-3"}, harness.Decode[struct{ Files []string }](t, c.Do("download", "--json", "flaky", "out")).Files)
 		assert.Equal(t, 1, c.API().VMsRequested(), "a retry keeps its VM")
 
 		c.Submit("hopeless", "retries: 1\nrun: exit 9")

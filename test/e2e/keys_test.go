@@ -23,17 +23,18 @@ func TestAScriptWithFixedDirectoriesResumes(t *testing.T) {
 		artifacts          []string
 	}{
 		"apart":       {"runs/ckpt", "out", []string{"model"}},
-		"equal":       {"runs/ckpt", "runs/ckpt", []string{"model", "one/state"}},
+		"equal":       {"runs/ckpt", "runs/ckpt", []string{"kept", "model", "one/state"}},
 		"output in":   {"runs/ckpt", "runs/ckpt/final", []string{"model"}},
-		"output over": {"runs/ckpt", "runs", []string{"ckpt/one/state", "model"}},
+		"output over": {"runs/ckpt", "runs", []string{"ckpt/kept", "ckpt/one/state", "model"}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			c := newCloud(t)
 			c.Write("code/runs/ckpt/stale", "")
+			c.Write("code/runs/ckpt/kept", "")
 			c.Write("code/train.sh", commit+`
 [ "$MAYFLY_CHECKPOINT_DIR" = "$PWD/`+layout.checkpoint+`" ] && [ "$MAYFLY_OUTPUT_DIR" = "$PWD/`+layout.output+`" ] && [ ! -L runs/ckpt ] || exit 9
-if [ $# = 0 ]; then [ -e runs/ckpt/stale ] || exit 7; durable one; echo started > "$HOST/trace"; sleep 600; fi
-[ ! -e runs/ckpt/stale ] || exit 8
+if [ $# = 0 ]; then [ -e runs/ckpt/stale ] || exit 7; rm runs/ckpt/stale; durable one; echo started > "$HOST/trace"; sleep 600; fi
+[ ! -e runs/ckpt/stale ] && [ -e runs/ckpt/kept ] || exit 8
 printf '[%s]' "$(cat "$1/state")" "${@:2}"
 touch `+layout.output+`/model`)
 			c.Submit("job", `

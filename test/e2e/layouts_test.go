@@ -9,10 +9,11 @@ import (
 	"mayfly.dev/mayfly/test/harness"
 )
 
-// twoSteps leaves one numbered directory that has a successor, fails, and says what its retry finds.
+// twoSteps leaves two numbered directories, fails, and says what its retry finds.
 const twoSteps = `
-if [ "$MAYFLY_ATTEMPT" != 1 ]; then echo "from ${MAYFLY_RESUME_FROM##*/} among $(ls -A "$MAYFLY_CHECKPOINT_DIR"/* 2>/dev/null)"; exit; fi
-cd "$MAYFLY_CHECKPOINT_DIR"; mkdir step-1 step-2; echo 1 > step-1/state; echo 2 > step-2/state
+cd "$MAYFLY_CHECKPOINT_DIR"
+if [ "$MAYFLY_ATTEMPT" != 1 ]; then echo "from ${MAYFLY_RESUME_FROM##*/} among" $(ls -A); exit; fi
+mkdir step-1 step-2; echo 1 > step-1/state; echo 2 > step-2/state
 false
 `
 
@@ -23,31 +24,23 @@ func TestAnUnknownLayoutIsSavedUnlessTheJobCommits(t *testing.T) {
 
 	c.Submit("plain", "retries: 1\nworkdir: code\nrun: sh -e plain.sh")
 	c.Finish("plain", succeeded)
-	assert.Equal(t, "from step-1 among state\n", c.Do("logs", "plain"))
+	assert.Equal(t, "from step-2 among step-1 step-2\n", c.Do("logs", "plain"))
 	assert.Regexp(t, `"unverified": ?true`, c.Do("status", "--json", "plain"))
-	assert.Contains(t, c.Do("status", "plain"), "step-1 (unverified)")
+	assert.Contains(t, c.Do("status", "plain"), "step-2 (unverified)")
 
 	c.Submit("commits", "retries: 1\nworkdir: code\nrun: sh -e commits.sh")
 	status := c.Finish("commits", succeeded)
-	assert.Equal(t, "from  among \n", c.Do("logs", "commits"))
+	assert.Equal(t, "from  among\n", c.Do("logs", "commits"))
 	require.Len(t, status.Attempts[0].Warnings, 1)
 	assert.Contains(t, status.Attempts[0].Warnings[0], "nothing in MAYFLY_CHECKPOINT_DIR was saved")
 }
 
-func TestWhatACrashLeavesStillIsNotSaved(t *testing.T) {
+func TestWhatACrashLeavesIsUnverified(t *testing.T) {
 	c := newCloud(t)
-	// The file is old enough, but the agent first sees it when the command is gone.
-	c.Submit("job", `
-run: |
-  echo half > state; touch -d '1 hour ago' state
-  sh -c 'trap "mv state \"$MAYFLY_CHECKPOINT_DIR\"; exit" TERM; touch ready; while :; do sleep 0.05; done' &
-  until [ -e ready ]; do sleep 0.05; done
-  exit 1
-`)
-	status := c.Finish("job", 1)
-	assert.Empty(t, status.Checkpoint.Path)
-	require.Len(t, status.Attempts[0].Warnings, 1)
-	assert.Contains(t, status.Attempts[0].Warnings[0], "did not hold still for long enough while the job ran")
+	c.Submit("job", `run: cd "$MAYFLY_CHECKPOINT_DIR"; echo half > state; exit 1`)
+	c.Finish("job", 1)
+	assert.Contains(t, c.Do("status", "job"), ". (unverified)")
+	assert.Equal(t, []string{"state"}, downloaded(c, "job", "got", "--checkpoint", "latest"))
 }
 
 func TestNestedCheckpointsAreDownloadedSideBySide(t *testing.T) {
@@ -75,7 +68,7 @@ run: |
   sleep 600
 `)
 	status := c.Await("job", "has a warning", func(s harness.Status) bool { return len(s.Attempts) > 0 && len(s.Attempts[0].Warnings) > 0 })
-	assert.Contains(t, status.Attempts[0].Warnings[0], `"pipe" is not a file`)
+	assert.Contains(t, status.Attempts[0].Warnings[0], `"one/pipe" is not a file`)
 	c.Do("cancel", "job")
 }
 
@@ -84,11 +77,11 @@ func TestAResumedAttemptThatSavesNothingIsWarned(t *testing.T) {
 	c.Submit("job", `
 retries: 2
 run: |
-  cd "$MAYFLY_CHECKPOINT_DIR"
+  `+commit+`
   case $MAYFLY_ATTEMPT in
-    1) mkdir step-1 step-2; echo 1 > step-1/state; echo 2 > step-2/state; false ;;
+    1) commit step-1; false ;;
     2) false ;;
-    3) rm -r step-1; mkdir step-2; echo 2 > step-2/state ;;
+    3) cd "$MAYFLY_CHECKPOINT_DIR"; mkdir step-2; echo 2 > step-2/state ;;
   esac
 `)
 	status := c.Finish("job", succeeded)

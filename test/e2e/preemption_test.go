@@ -20,7 +20,7 @@ const resumable = `
 run: |
   ` + commit + `
   if [ "$MAYFLY_ATTEMPT" != 1 ]; then
-    echo "resumed $(cat "$MAYFLY_RESUME_FROM/state") among $(ls "$MAYFLY_CHECKPOINT_DIR")"
+    echo "resumed $(cat "$MAYFLY_RESUME_FROM/state") among $(cd "$MAYFLY_CHECKPOINT_DIR"; echo *)"
     exit
   fi
   durable one; durable two
@@ -43,7 +43,7 @@ run: |
     echo "resumed $(cat "$MAYFLY_RESUME_FROM/state")" | tee -a "$HOST/trace" > "$MAYFLY_OUTPUT_DIR/result"
     exit
   fi
-  touch "$MAYFLY_OUTPUT_DIR/half"
+  touch "$MAYFLY_OUTPUT_DIR/early"
   save() { until [ -e "$HOST/go" ]; do sleep 0.05; done; commit last; echo saved >> "$HOST/trace"; exit; }
   trap 'exit 0' TERM
   set -m
@@ -64,7 +64,7 @@ run: |
 		assert.NotEqual(t, status.Attempts[0].Zone, status.Attempts[1].Zone)
 		paths := strings.Fields(c.Read("paths"))
 		assert.Equal(t, paths[0], paths[1])
-		assert.Equal(t, []string{"result"}, harness.Decode[struct{ Files []string }](t, c.Do("download", "--json", "noticed", "out")).Files)
+		assert.Equal(t, []string{"early", "result"}, harness.Decode[struct{ Files []string }](t, c.Do("download", "--json", "noticed", "out")).Files)
 	})
 }
 
@@ -75,7 +75,7 @@ func TestPowerCut(t *testing.T) {
 		c.Do("local", "preempt", "cut", "--notice", "0s")
 
 		assert.Equal(t, []string{"preempted", "succeeded"}, c.Finish("cut", succeeded).Outcomes())
-		assert.Equal(t, "resumed two among two\n", c.Do("logs", "cut", "--attempt", "2"))
+		assert.Equal(t, "resumed two among one two\n", c.Do("logs", "cut", "--attempt", "2"))
 		assert.Equal(t, "started\n", c.Read("trace"), "a power cut sends no signal")
 		assert.False(t, harness.Alive(t, c.Read("daemon")), "a VM takes every descendant with it")
 	})
@@ -99,8 +99,8 @@ func TestDamagedCheckpointFallsBack(t *testing.T) {
 	status := c.Await("damaged", "has saved twice", func(s harness.Status) bool { return s.Checkpoint.Path == "two" })
 	api := c.API()
 	files := api.Names("$MAYFLY_DATA_BUCKET", status.Checkpoint.Prefix+"files/")
-	require.Len(t, files, 1)
-	api.Put(files[0], "twX\n")
+	require.Len(t, files, 2)
+	api.Put(files[1], "twX\n")
 	c.Do("local", "preempt", "damaged", "--notice", "0s")
 
 	status = c.Finish("damaged", succeeded)
@@ -143,7 +143,7 @@ func TestJobsSurviveTheLocalCloud(t *testing.T) {
 			stop(t, c)
 			c.Do("local", "up", "--sweep", "0s")
 			assert.Equal(t, []string{"preempted", "succeeded"}, c.Finish("midway", succeeded).Outcomes())
-			assert.Equal(t, "resumed two among two\n", c.Do("logs", "midway", "--attempt", "2"))
+			assert.Equal(t, "resumed two among one two\n", c.Do("logs", "midway", "--attempt", "2"))
 			c.Finish("unread", succeeded)
 			c.Do("download", "done", "out")
 			assert.Equal(t, "kept\n", c.Read("out/file"))

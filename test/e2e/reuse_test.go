@@ -15,7 +15,7 @@ func TestARetryOnTheSameVMRestoresFromItsDisk(t *testing.T) {
 	}{
 		"when the stored copy would not do":  {rot: true},
 		"also from the job's own directory":  {keys: "checkpoint: runs/ckpt", rot: true},
-		"unless a file was changed in place": {afterSaving: `touch -r one/state ../when; echo eno > one/state; touch -r ../when one/state`},
+		"unless a file was changed in place": {afterSaving: `echo eno > one/state`},
 		"unless it was deleted":              {afterSaving: `rm -r one`},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -26,7 +26,7 @@ run: |
   `+commit+`
   cd "$MAYFLY_CHECKPOINT_DIR"
   [ -z "$MAYFLY_RESUME_FROM" ] || exec echo $(cat one/state) among $(ls . one)
-  durable one; mkdir torn; touch one/extra
+  durable one; mkdir torn; touch torn/state
   until [ -e "$HOST/go" ]; do sleep 0.05; done
   `+test.afterSaving+`
   exit 1`)

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"mayfly.dev/mayfly/internal/snapshot"
 	"mayfly.dev/mayfly/test/sim/promise"
 )
 
@@ -58,7 +59,9 @@ func (g *gang) work() {
 		g.step++
 		for _, w := range g.members {
 			// Nodes finish writing at different moments, and one may never.
-			if w.step = g.step; t.checkpoints && w == first {
+			w.step = g.step
+			w.writeResult()
+			if t.checkpoints && w == first {
 				w.checkpoint()
 			} else if t.checkpoints {
 				w.later(d.between(0, min(t.stepTime, slowestSave)), w.checkpoint)
@@ -124,6 +127,17 @@ func (w *workspace) checkpoint() {
 	}
 	if len(own) > 0 {
 		w.run.Committed(promise.Checkpoint{Step: w.step, Files: whole})
-		w.folder.commit(pathOf(w.step), own)
+		w.folder.commit(w.step, own)
+	}
+}
+
+// writeResult leaves a result of the first step and of every tenth after it, which no later attempt writes again.
+// The first is also the best, which the first node notes beside its checkpoints.
+func (w *workspace) writeResult() {
+	if w.step%promise.ResultEvery == 1 {
+		w.folder.write(snapshot.OutputDir+"/"+promise.ResultName(w.step), promise.Result(w.brief.Rank, w.step))
+	}
+	if w.step == 1 && w.brief.Rank == 0 {
+		w.folder.write(snapshot.CheckpointDir+"/"+promise.BestFile, promise.Result(0, 1))
 	}
 }

@@ -53,15 +53,17 @@ func (w *workspace) Fetch(ctx context.Context) error {
 	return syscall.ENOSPC
 }
 
-func (w *workspace) Checkpoints() snapshot.Folder { return w.folder }
+func (w *workspace) RestoreTarget(context.Context) snapshot.Target { return w.folder }
 
-func (*workspace) Settle(restored string) (string, error) { return restored, nil }
+func (*workspace) Settle(restored snapshot.Restored) (string, error) { return restored.Resume, nil }
+
+func (w *workspace) Watch(func() func(), bool) snapshot.Source { return w.folder }
 
 func (w *workspace) Open(_ context.Context, start agent.Start) (agent.Sandbox, error) {
 	return w, w.act("open", func(*dice) {
 		b := w.brief
 		w.step = stepOf(start.Restored)
-		w.run = &promise.Run{Job: b.JobID, VM: w.vm.truth, Attempt: b.Attempt, Slot: b.Slot, Script: b.Job.Run.Script, Setup: !b.Job.Setup.IsZero(), Found: w.folder.contents()}
+		w.run = &promise.Run{Job: b.JobID, VM: w.vm.truth, Attempt: b.Attempt, Slot: b.Slot, Script: b.Job.Run.Script, Setup: !b.Job.Setup.IsZero(), Found: w.folder.contents(snapshot.CheckpointDir), FoundOutput: w.folder.contents(snapshot.OutputDir), From: w.step}
 		w.tell(w.vm.Name, "%s starts attempt %d of %s from step %d", w.name, b.Attempt, b.JobID, w.step)
 		w.auditor.RunStarted(w.run)
 	})
@@ -118,8 +120,9 @@ func (w *workspace) exit(code int) {
 	} else {
 		// One name is the attempt's own, so that what another attempt left beside it would show.
 		text := fmt.Sprintf("%s, attempt %d, step %d", w.brief.JobID, w.brief.Attempt, w.step)
-		w.output = promise.Files{"model": text, fmt.Sprintf("metrics-%d", w.brief.Attempt): text}
-		w.run.Exited(code, w.output)
+		w.output = w.folder.contents(snapshot.OutputDir)
+		w.output["model"], w.output[fmt.Sprintf("metrics-%d", w.brief.Attempt)] = text, text
+		w.run.Exited(code, w.step, w.output)
 		w.tell(w.vm.Name, "attempt %d of %s exits %d on %s at step %d", w.brief.Attempt, w.brief.JobID, code, w.vm.Name, w.step)
 	}
 	w.endProcess()
@@ -149,6 +152,7 @@ func (w *workspace) signal() {
 		w.later(d.between(time.Second, 40*time.Second), func() {
 			if w.step < w.task.steps {
 				w.step++
+				w.writeResult()
 				w.checkpoint()
 			}
 			w.exit(0)

@@ -11,12 +11,14 @@ import (
 	"fmt"
 	"log"
 	"os"
+	"path/filepath"
 	"regexp"
 	"time"
 
 	"mayfly.dev/mayfly/internal/cloudapi"
 	"mayfly.dev/mayfly/internal/protocol"
 	"mayfly.dev/mayfly/internal/snapshot"
+	"mayfly.dev/mayfly/internal/snapshot/watch"
 	"mayfly.dev/mayfly/internal/store"
 	"mayfly.dev/mayfly/internal/transfer"
 )
@@ -65,20 +67,22 @@ func download(ctx context.Context, mover transfer.Mover, dir, prefix string) err
 	return errors.Join(mover.DownloadTree(ctx, objects, prefix, root, "."), root.Close())
 }
 
-// checkpoint is the directory, under DIR, that is committed.
-const checkpoint = "data"
-
 func save(ctx context.Context, mover transfer.Mover, dir, prefix string) error {
+	source := watch.New(watch.Options{Checkpoints: dir, Output: dir + ".output", Staging: os.TempDir()})
 	saver := snapshot.Saver{
-		Mover: mover, Folder: snapshot.Disk{Root: dir, Staging: dir + ".staging"}, Warn: refuse,
-		Prefix:    func(int) string { return prefix },
-		Announce:  func(context.Context, []protocol.Snapshot) error { return nil },
-		Disturbed: func() bool { return false },
+		Mover: mover, Source: source, Warn: refuse,
+		Prefix:   func(int) string { return prefix },
+		Announce: func(context.Context, []protocol.Snapshot) error { return nil },
 	}
-	return saver.SaveNewest(ctx)
+	source.End(snapshot.Succeeded)
+	return saver.Finish(ctx, true)
 }
 
+// restore moves the checkpoint to where the other tools put their files.
 func restore(ctx context.Context, mover transfer.Mover, dir, prefix string) error {
-	_, err := snapshot.Restore(ctx, mover, protocol.Snapshot{Prefix: prefix, Path: checkpoint}, snapshot.Disk{Root: dir})
-	return err
+	restored, err := snapshot.Restorer{Mover: mover, Target: snapshot.Disk{Root: dir}}.Restore(ctx, protocol.Snapshot{Prefix: prefix})
+	if err != nil {
+		return err
+	}
+	return os.Rename(filepath.Join(dir, snapshot.CheckpointDir, restored.Resume), filepath.Join(dir, restored.Resume))
 }

@@ -87,8 +87,8 @@ var mutants = map[string]mutant{
 	}, "by the deadline"},
 
 	"a sharded checkpoint counts without every part": {"internal/snapshot/group.go", []string{
-		`case r.Missing != "":`, `case r.Missing != "" && rank < 0:`, "!g.whole && s.Disturbed()", "false",
-	}, "no torn checkpoint"},
+		`case r.Missing != "":`, `case r.Missing != "" && rank < 0:`, "c.Partial && !sharded && !g.whole &&", "false &&",
+	}, "no torn checkpoint|no changed result"},
 
 	"a survivor's error is blamed": {"internal/job/group.go", []string{
 		"return 2\n", "return 99\n",
@@ -105,6 +105,10 @@ var mutants = map[string]mutant{
 	"costs are filed without a generation match": {"internal/controller/costs.go", []string{
 		"name, data, last.Generation)", "name, data, store.Always)",
 	}, "true costs"},
+
+	"a restore leaves the output directory behind": {"internal/agent/prepare.go", []string{
+		"restorer.WithoutOutput = !isOwn(candidate.Prefix, t.job.ID)", "restorer.WithoutOutput = true",
+	}, "no changed result"},
 
 	"a restore ignores checksums": {"internal/transfer/get.go", []string{
 		"if join(sums).CRC32C != d.object.CRC32C {", "if join(sums).Size != d.object.Size {",
@@ -134,6 +138,20 @@ func TestBreakingARuleBreaksAPromise(t *testing.T) {
 			require.Regexp(t, m.promises, found[2])
 		})
 	}
+}
+
+// The simulation's disks are too tidy to tell what is finished, so a property test on real files has that job.
+func TestDroppingANeighbouringFileChangesAResult(t *testing.T) {
+	root, err := filepath.Abs("../../..")
+	require.NoError(t, err)
+	m := mutant{file: "internal/snapshot/watch/survey.go", edits: []string{
+		"if n.unfinished != nil || n.unsavable != nil ||", "if (n.isSpare && n.isFile()) || n.unfinished != nil || n.unsavable != nil ||",
+	}}
+	test := exec.Command("go", "test", "-overlay", m.overlay(t, root), "-vet=off", "-count=1", "-failfast", "./internal/snapshot/watch", "-run", "ACutNeverChanges")
+	test.Dir = root
+	output, err := test.CombinedOutput()
+	require.Error(t, err, "the property test did not notice")
+	require.Contains(t, string(output), "changed result: ../output/published best")
 }
 
 // overlay writes the broken file, and the description that go's -overlay takes.

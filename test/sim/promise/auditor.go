@@ -8,7 +8,7 @@ import (
 	"time"
 )
 
-// Promise is one of the six, or one that a job's terms add.
+// Promise is one of the seven, or one that a job's terms add.
 type Promise string
 
 // The promises.
@@ -19,6 +19,7 @@ const (
 	NoTornCheckpoint Promise = "no torn checkpoint"
 	NoFalseSuccess   Promise = "no false success"
 	UnknownIsNotDead Promise = "unknown is not dead"
+	NoChangedResult  Promise = "no changed result"
 	NeverOverBudget  Promise = "never over budget"
 	ByTheDeadline    Promise = "by the deadline"
 	AllOrNone        Promise = "all nodes or none"

@@ -1,7 +1,6 @@
 package promise
 
 import (
-	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -25,8 +24,10 @@ type Run struct {
 	Script        string
 	// Setup means that the job has one.
 	Setup bool
-	// Found is what the checkpoint directory held at the start.
-	Found Files
+	// Found is what the checkpoint directory held at the start, and FoundOutput what the output directory did.
+	Found, FoundOutput Files
+	// From is the step that it was told to resume from.
+	From int
 
 	// Its agent starts the job's clock between openedAt and startedAt.
 	openedAt, startedAt, endedAt time.Time
@@ -35,9 +36,9 @@ type Run struct {
 	setUp, toldSafe              bool
 	fromUnverified               bool
 	// orphaned means that it failed for the loss of another node.
-	orphaned bool
-	code     int
-	output   Files
+	orphaned       bool
+	code, lastStep int
+	output         Files
 	// defied counts the sweeps that it has run through since its job was cancelled.
 	defied int
 }
@@ -88,10 +89,11 @@ func (a *Auditor) RunStarted(run *Run) {
 }
 
 func (a *Auditor) checkRestored(j *job, run *Run) {
-	step, whole := 0, len(run.Found) == 0
+	newest := run.Found.newestCheckpoint()
+	step, whole := 0, len(newest) == 0
 	for ancestor := j; ancestor != nil; ancestor = ancestor.parent {
 		for _, earlier := range ancestor.runs {
-			if i := slices.IndexFunc(earlier.committed, func(c Checkpoint) bool { return maps.Equal(c.Files, run.Found) }); i >= 0 {
+			if i := slices.IndexFunc(earlier.committed, func(c Checkpoint) bool { return maps.Equal(c.Files, newest) }); i >= 0 {
 				step, whole = earlier.committed[i].Step, true
 			}
 		}
@@ -101,6 +103,8 @@ func (a *Auditor) checkRestored(j *job, run *Run) {
 		a.breach(NoTornCheckpoint, j.id, "attempt %d of %s starts from %v, which no earlier attempt wrote", run.Attempt, j.id, run.Found)
 	case step < j.promisedStep && !j.rotted:
 		a.breach(NoTornCheckpoint, j.id, "attempt %d of %s starts from step %d, though it was told that step %d is safe", run.Attempt, j.id, step, j.promisedStep)
+	default:
+		a.checkState(j, run, step)
 	}
 }
 
@@ -121,8 +125,10 @@ func (r *Run) failedByItself() bool { return r.exited && !r.signalled && !r.orph
 // Signalled notes a SIGTERM.
 func (r *Run) Signalled() { r.signalled = r.signalled || !r.exited }
 
-// Exited notes the command's own exit, and what its output directory holds.
-func (r *Run) Exited(code int, output Files) { r.exited, r.code, r.output = true, code, output }
+// Exited notes the command's own exit at a step, and what its output directory holds.
+func (r *Run) Exited(code, step int, output Files) {
+	r.exited, r.code, r.lastStep, r.output = true, code, step, output
+}
 
 // Ended notes that no process is left.
 func (r *Run) Ended() {
@@ -148,10 +154,7 @@ func (j *job) success() Files {
 			return nil
 		}
 		for path, content := range run.output {
-			if run.VM.Rank > 0 {
-				path = fmt.Sprintf("node-%d/%s", run.VM.Rank, path)
-			}
-			output[path] = content
+			output[nodePath(run.VM.Rank, path)] = content
 		}
 	}
 	if len(runs) < j.nodes() {
@@ -172,4 +175,5 @@ func (a *Auditor) checkArtifacts(j *job, address string) {
 	if output := j.success(); output == nil || !maps.Equal(stored, output) {
 		a.breach(NoFalseSuccess, j.id, "%s succeeded, but %s holds %v, which is not what its last attempt wrote", j.id, address, stored)
 	}
+	a.checkResults(j, stored)
 }
