@@ -153,9 +153,7 @@ func (f *follower) tellNews(ctx context.Context, a ask) {
 // consider returns nil while the node's part may still come.
 func (f *follower) consider(ctx context.Context, a ask) *reply {
 	view := f.Source.Look(&a.Checkpoint)
-	for _, warning := range view.Warnings {
-		f.Warn(warning)
-	}
+	f.warnOnce(view.Warnings...)
 	// Where the nodes only append, each goes on from wherever its own files end.
 	asItIs := a.Again || a.Appended
 	hopeless := f.ended || view.Ahead
@@ -168,7 +166,7 @@ func (f *follower) consider(ctx context.Context, a ask) *reply {
 			return &reply{Missing: "has not finished its part of it"}
 		}
 		if view.Part == PartBegun && a.Layout == LayoutCommitted && !f.Group.sharded && time.Since(f.askedAt) > firstPartWait {
-			f.Warn(fmt.Sprintf("it has files for %s and has not committed them; that checkpoint counts once each node with files has created %s", a.Path, CommitFile))
+			f.warnOnce(fmt.Sprintf("it has files for %s and has not committed them; that checkpoint counts once each node with files has created %s", a.Path, CommitFile))
 		}
 		return nil
 	case f.lacked == "" && !asItIs && !f.hasWaited(a):

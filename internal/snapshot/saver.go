@@ -62,6 +62,9 @@ type Saver struct {
 	// hinderedSince is when the present wait for a good moment began, and told means that the job has heard of it.
 	hinderedSince time.Time
 	told          bool
+	// lastMove says why the last try failed, if the job's own writes were the cause.
+	lastMove string
+	warned   map[string]bool
 }
 
 // Start takes what the job finds as saved already. It comes before the job runs.
@@ -171,19 +174,22 @@ func (s *Saver) SaveNews(ctx context.Context) error {
 		return err
 	}
 	view := s.Source.Look(nil)
-	for _, warning := range view.Warnings {
-		s.Warn(warning)
-	}
+	s.warnOnce(view.Warnings...)
 	if view.Commits {
 		if err := s.withdrawUncommitted(ctx); err != nil {
 			return err
 		}
 	}
-	s.warnIfHindered(view.cause())
+	s.warnIfHindered(cmp.Or(view.cause(), s.lastMove))
 	if view.Obstacle != "" || !s.isDue(ctx, view) {
 		return nil
 	}
-	if err := s.save(ctx, view); err != nil {
+	err := s.save(ctx, view)
+	s.lastMove = ""
+	if errors.Is(err, ErrMoved) {
+		s.lastMove = err.Error()
+	}
+	if err != nil {
 		return fmt.Errorf("save checkpoint %s: %w", cmp.Or(view.Checkpoint.Path, "."), err)
 	}
 	return s.answer(ctx)
@@ -206,6 +212,19 @@ func (s *Saver) isDue(ctx context.Context, view View) bool {
 
 // provesLast reports whether the command's success shows that it finished its last checkpoint. It says nothing of one that it was given.
 func (s *Saver) provesLast() bool { return s.succeeded && s.last.Origin() != s.restoredOrigin }
+
+// warnOnce is for what every look finds again.
+func (s *Saver) warnOnce(warnings ...string) {
+	for _, warning := range warnings {
+		if s.warned == nil {
+			s.warned = map[string]bool{}
+		}
+		if !s.warned[warning] {
+			s.Warn(warning)
+		}
+		s.warned[warning] = true
+	}
+}
 
 // warnIfHindered tells a running job what has long kept its first checkpoint from being saved, or for minutes a later one.
 func (s *Saver) warnIfHindered(cause string) {

@@ -18,8 +18,8 @@ import (
 	"mayfly.dev/mayfly/internal/transfer"
 )
 
-// freezeShare keeps a running job frozen for at most a hundredth of its time.
-const freezeShare = 100
+// freezeShare keeps a running job frozen for at most a hundredth of its time, once freezeCredit is used up.
+const freezeShare, freezeCredit = 100, 5 * time.Minute
 
 // capture is a snapshot.Capture of one look.
 type capture struct {
@@ -44,7 +44,7 @@ func (w *Watcher) Capture(plan func(snapshot.View, []snapshot.Entry) []string) (
 	if !slices.ContainsFunc(s.files, isLive) {
 		c, err = s.capture(plan)
 	}
-	mayFreeze := w.stage > running || time.Now().After(w.mayFreezeAt)
+	mayFreeze := w.stage > running || time.Until(w.freezesPaidAt) < freezeCredit
 	w.mu.Unlock()
 	if errors.Is(err, snapshot.ErrMoved) && mayFreeze {
 		c, err = w.captureFrozen(s.asked, plan)
@@ -68,7 +68,7 @@ func (w *Watcher) captureFrozen(asked *snapshot.Checkpoint, plan func(snapshot.V
 	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	defer func() { w.mayFreezeAt = time.Now().Add(freezeShare * time.Since(began)) }()
+	defer func() { w.freezesPaidAt = latest(w.freezesPaidAt, began).Add(freezeShare * time.Since(began)) }()
 	was := w.last
 	s := w.survey(asked, false)
 	if s.view.Obstacle != "" || (was != nil && s.view.Part != was.view.Part) {
@@ -136,7 +136,7 @@ func (s *survey) isRacy(n *node) bool { return s.now.Sub(n.changedAt) < commitSe
 // isUnchanged reads the directories again. Logs may have grown, and so may one other file: it had its earlier length
 // while all the rest was as it is.
 func (s *survey) isUnchanged() bool {
-	again := (&survey{Watcher: s.Watcher}).readDirectories()
+	again := (&survey{Watcher: s.Watcher, asked: s.asked}).readDirectories()
 	if len(again) != len(s.nodes) {
 		return false
 	}

@@ -44,10 +44,12 @@ func (v *save) isSpare() bool {
 
 // withoutExports drops the copies that are smaller than the job's usual save, as they hold the weights alone.
 func withoutExports(saves []*save) []*save {
-	usual := preferring(preferring(saves, not((*save).isSpare)), func(v *save) bool { return v.top.hasNumber && v.series != "" })
+	isNumbered := func(v *save) bool { return v.top.hasNumber && v.series != "" }
+	usual := preferring(preferring(saves, not((*save).isSpare)), isNumbered)
 	model := usual[len(usual)-1]
 	return filter(saves, func(v *save) bool {
-		return slices.Contains(usual, v) || named(lastName)(v.top) || isAsLarge(totalSize(v.files), totalSize(model.files))
+		isUsual := v.isSpare() == model.isSpare() && isNumbered(v) == isNumbered(model)
+		return isUsual || named(lastName)(v.top) || isAsLarge(totalSize(v.files), totalSize(model.files))
 	})
 }
 

@@ -48,9 +48,9 @@ func (c census) overlaps(other census) bool {
 
 // record is a save as it was when it was last found finished.
 type record struct {
-	key     string
-	census  census
-	written time.Time
+	key, layout string
+	census      census
+	written     time.Time
 	// files stands for their versions.
 	files    uint64
 	proved   bool
@@ -111,7 +111,7 @@ func (s *survey) judgeSaves() {
 	for _, v := range s.saves {
 		was := s.finished[v.key()]
 		isOpen := slices.ContainsFunc(v.files, func(n *node) bool { return n.unfinished != nil })
-		if was != nil && was.files == versionOf(v.files) && !isOpen && s.stage != succeeded {
+		if was != nil && was.files == versionOf(v.files) && was.layout == v.layout && !isOpen && s.stage != succeeded {
 			v.verified, v.lacks = was.verified, was.lacks
 			continue
 		}
@@ -131,7 +131,7 @@ func (v *save) nodes() []*node {
 }
 
 func (s *survey) noteFinished(v *save, was *record) {
-	r := &record{key: v.key(), census: censusOf(v.files), written: v.written, files: versionOf(v.files), proved: v.proof != nil, verified: v.verified, lacks: v.lacks}
+	r := &record{key: v.key(), layout: v.layout, census: censusOf(v.files), written: v.written, files: versionOf(v.files), proved: v.proof != nil, verified: v.verified, lacks: v.lacks}
 	if was.is(v) {
 		r.census, r.superseded = was.census, was.superseded // What the job adds or takes away later is no part of a save.
 	}

@@ -28,22 +28,25 @@ func committed(dir *node) *save {
 	return s
 }
 
+func isCommitted(dir *node) bool { return dir.file(snapshot.CommitFile) != nil }
+
 // uncommitted recognises, in a job that commits, a directory that is on its way to being a checkpoint. It is named
-// like those that are, or it is newer than they are and has nothing that they lack.
-func (s *survey) uncommitted(dir *node) *save {
-	state := filter(flatten(dir), isState)
-	commits := filter(dir.parent.children, func(n *node) bool { return n.file(snapshot.CommitFile) != nil })
-	isLike := func(other *node) bool {
-		if other.shape == dir.shape {
-			return true
-		}
-		return state != nil && !dir.isSpare && !lastWritten(state).Before(other.file(snapshot.CommitFile).written) && censusOf(flatten(other)).covers(censusOf(state))
-	}
-	if !slices.ContainsFunc(commits, isLike) && s.lately[seriesOf(dir)] == nil {
+// like the commits beside it, or it is newer than they are and has nothing that they lack.
+func (s *survey) uncommitted(dir *node, commits []*node) *save {
+	followsCommits := slices.ContainsFunc(s.lately[seriesOf(dir)], func(r *record) bool { return r.layout == snapshot.LayoutCommitted })
+	if commits == nil && !followsCommits {
 		return nil
 	}
-	if slices.ContainsFunc(flatten(dir), func(n *node) bool { return n.Name() == snapshot.CommitFile }) {
-		return nil // It holds checkpoints, and is none.
+	inside := flatten(dir)
+	if slices.ContainsFunc(inside, func(n *node) bool { return n.Name() == snapshot.CommitFile }) {
+		return nil // It is a checkpoint, or holds some.
+	}
+	state := filter(inside, isState)
+	isNamedAlike := slices.ContainsFunc(commits, func(other *node) bool { return other.shape == dir.shape }) || followsCommits
+	isNewest := state != nil && !dir.isSpare && all(commits, func(other *node) bool { return !lastWritten(state).Before(other.file(snapshot.CommitFile).written) })
+	coversIt := func(other *node) bool { return censusOf(flatten(other)).covers(censusOf(state)) }
+	if !isNamedAlike && (!isNewest || !slices.ContainsFunc(commits, coversIt)) {
+		return nil
 	}
 	v := provedSave(snapshot.LayoutCommitted, dir, nil, func() error { return fmt.Errorf("it has no %s", snapshot.CommitFile) })
 	v.rank = rankCommitted

@@ -113,7 +113,8 @@ func (s *survey) findNews() (news []*node) {
 		s.view.News = snapshot.NewFiles
 	}
 	if v := s.checkpoint; v != nil && v.rank > rankLoose && (v.rank > rankSeries || v.top.IsDir()) {
-		if slices.ContainsFunc(v.files, func(n *node) bool { return s.defines(v, n) && slices.Contains(news, n) }) {
+		own := setOf(v.files)
+		if slices.ContainsFunc(news, func(n *node) bool { return own[n] && s.defines(v, n) }) {
 			s.view.News = snapshot.NewCheckpoint
 		}
 	}

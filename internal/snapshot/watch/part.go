@@ -24,7 +24,7 @@ func (s *survey) choosePart() *save {
 		}
 		return nil
 	}
-	own := filter(part.files, func(n *node) bool { return n.role != roleLog && !(s.borrowed[n.path] && n.restored) })
+	own := filter(part.files, func(n *node) bool { return n.role != roleLog && !s.isBorrowed(n) })
 	switch {
 	case !part.isFinished():
 		s.view.Part = snapshot.PartBegun

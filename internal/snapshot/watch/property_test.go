@@ -292,7 +292,7 @@ func (r *run) work() {
 		r.do(putAt(r.database, 16*r.step, row))
 	}
 	if r.habits["best"] && (r.step == 1 || r.step == 4) {
-		r.do(write(r.dir+r.best, encode(r.best, r.step, r.value)[:]))
+		r.do(write(r.dir+r.best, encode(r.best, r.step, r.value)))
 	}
 }
 

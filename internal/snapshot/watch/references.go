@@ -108,19 +108,16 @@ func holdsName(data []byte, name string) bool {
 // mentions reads all that is not itself one of the earlier checkpoints. Logs name every checkpoint, and so say nothing.
 func (s *survey) mentions(earlier []*save) *mentions {
 	m := &mentions{words: map[string]bool{}, steps: map[int]bool{}}
-	isEarlier := map[*save]bool{}
-	for _, v := range earlier {
-		isEarlier[v] = true
-	}
+	isEarlier, inCheckpoint := setOf(earlier), setOf(s.checkpoint.files)
 	for _, n := range s.nodes {
 		if n.IsDir() || isEarlier[n.save] || n.role == roleLog || n.isAppended() || s.isLeftOut(n) {
 			continue
 		}
-		if slices.Contains(s.checkpoint.files, n) && (n.format == torchFormat || n.format == pickleFormat) {
+		if inCheckpoint[n] && (n.format == torchFormat || n.format == pickleFormat) {
 			m.addPickle(n)
 		}
 		if n.said == nil {
-			n.said = readMentions(n, slices.Contains(s.checkpoint.files, n))
+			n.said = readMentions(n, inCheckpoint[n])
 		}
 		for _, name := range n.said.names {
 			m.words[name] = true

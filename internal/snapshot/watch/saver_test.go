@@ -190,7 +190,7 @@ func TestNoRoomForACopyCostsNoSnapshot(t *testing.T) {
 	story(t, func(t *testing.T, j *job) {
 		j.play(open("db", os.O_RDWR), put("db", large("a")), committedSave("step-1")).rest()
 		whole := j.contents()
-		j.watcher.Staging, j.watcher.mayFreezeAt = "/dev/full", time.Time{}
+		j.watcher.Staging = "/dev/full"
 		j.unseen(putAt("db", 0, "b"), committedSave("step-2"))
 		time.Sleep(time.Second)
 		require.Error(t, j.SaveNews(t.Context()))

@@ -116,11 +116,12 @@ func (s *survey) savesAt(dir *node) []*save {
 	saves := fileSaves(dir)
 	subdirectories := filter(dir.children, (*node).IsDir)
 	numbered := numberedAmong(subdirectories)
+	commits := filter(subdirectories, isCommitted)
 	var plain []*node
 	var series []*save
 	for _, child := range subdirectories {
 		inner := s.savesAt(child)
-		switch v := s.asOneSave(child, inner, numbered(child)); {
+		switch v := s.asOneSave(child, inner, numbered(child), commits); {
 		case v != nil:
 			series = append(series, v)
 		case len(inner) > 0 && all(inner, func(v *save) bool { return v.series == "" }):
@@ -151,25 +152,22 @@ func isBelow(n, dir *node) bool {
 }
 
 // asOneSave returns nil for a directory that is not one save, but at most holds some.
-func (s *survey) asOneSave(dir *node, inner []*save, numbered bool) *save {
-	if len(inner) == 1 && inner[0].top == dir && inner[0].proof != nil && (!s.Commits || inner[0].rank == rankCommitted) {
-		return inner[0]
-	}
+func (s *survey) asOneSave(dir *node, inner []*save, numbered bool, commits []*node) *save {
 	if s.Commits && dir.inCheckpoints() {
-		if v := s.uncommitted(dir); v != nil {
+		if v := s.uncommitted(dir, commits); v != nil {
 			return v
 		}
 	}
 	if len(inner) == 1 && inner[0].top == dir && inner[0].proof != nil {
 		return inner[0]
 	}
-	isLone := !slices.ContainsFunc(dir.parent.children, func(n *node) bool { return n != dir && n.shape == dir.shape })
+	isAlike := func(n *node) bool { return n != dir && n.shape == dir.shape }
 	switch {
 	case !numbered && (!dir.hasNumber || s.lately[seriesOf(dir)] == nil):
 		return nil
 	case named(runName)(dir) && !dir.hasStep:
 		return nil
-	case isLone && !named(saveName)(dir) && s.lately[seriesOf(dir)] == nil:
+	case !named(saveName)(dir) && s.lately[seriesOf(dir)] == nil && !slices.ContainsFunc(dir.parent.children, isAlike):
 		return nil
 	case slices.ContainsFunc(inner, func(v *save) bool { return standsAlone(v, dir) }):
 		return nil

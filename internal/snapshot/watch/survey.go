@@ -79,7 +79,8 @@ func (s *survey) readDirectories() []*node {
 		return nil
 	}
 	nodes := flatten(s.checkpoints)
-	if !s.outputIsApart() {
+	// Most jobs with a great many results have no checkpoint, and then no snapshot either.
+	if !s.outputIsApart() || (all(nodes, (*node).IsDir) && s.asked == nil && !s.atStart) {
 		return nodes
 	}
 	output := readTree(s.Output, snapshot.OutputDir, func(dir *node) bool {
@@ -149,15 +150,17 @@ func (s *survey) isLeftOut(n *node) bool {
 	return n.parent != nil && s.isLeftOut(n.parent)
 }
 
+func (s *survey) isBorrowed(n *node) bool { return s.borrowed[n.path] && n.restored }
+
 // kept lists what a snapshot of this moment would hold, parents first.
 func (s *survey) kept() []*node {
-	if s.borrowed == nil {
+	if len(s.borrowed) == 0 {
 		return filter(s.nodes, not(s.isLeftOut))
 	}
 	// What is as it came from another node stays that node's, to save or to remove.
 	own := map[*node]bool{}
 	for _, n := range slices.Backward(s.nodes) {
-		if !s.isLeftOut(n) && (own[n] || n.parent == nil || !s.borrowed[n.path] || !n.restored) {
+		if !s.isLeftOut(n) && (own[n] || n.parent == nil || !s.isBorrowed(n)) {
 			own[n], own[n.parent] = true, true
 		}
 	}

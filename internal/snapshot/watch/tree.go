@@ -183,3 +183,11 @@ func filter[T any](items []T, keep func(T) bool) []T {
 func not[T any](holds func(T) bool) func(T) bool { return func(item T) bool { return !holds(item) } }
 
 func all[T any](items []T, holds func(T) bool) bool { return !slices.ContainsFunc(items, not(holds)) }
+
+func setOf[T comparable](items []T) map[T]bool {
+	set := make(map[T]bool, len(items))
+	for _, item := range items {
+		set[item] = true
+	}
+	return set
+}

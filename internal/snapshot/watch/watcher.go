@@ -82,11 +82,10 @@ type Watcher struct {
 	// readySince is when only stillness was first wanting for a snapshot of the present kind of news.
 	readySince time.Time
 	readyFor   snapshot.News
-	// lookCost is what the last look took, and creditAt is when all the looks so far are paid for.
+	// lookCost is what the last look took.
 	lookCost time.Duration
-	creditAt time.Time
-	// mayFreezeAt is when the job may be frozen again.
-	mayFreezeAt time.Time
+	// These are when the looks and the freezes so far will be down to their share of the time.
+	looksPaidAt, freezesPaidAt time.Time
 }
 
 // New returns a Watcher, which must be closed. Until Start is called, all that it finds is news.
@@ -159,14 +158,14 @@ func (w *Watcher) Look(asked *snapshot.Checkpoint) snapshot.View {
 	began := time.Now()
 	view := w.survey(asked, false).view
 	w.lookCost = time.Since(began)
-	w.creditAt = latest(w.creditAt, began).Add(lookShare * w.lookCost)
+	w.looksPaidAt = latest(w.looksPaidAt, began).Add(lookShare * w.lookCost)
 	return view
 }
 
 // Await implements snapshot.Source. The kernel tells of most changes at once, and polling finds the rest.
 func (w *Watcher) Await(ctx context.Context) {
 	w.mu.Lock()
-	poll, owed := min(max(leastPoll, lookShare*w.lookCost), mostPoll), time.Until(w.creditAt)-lookCredit
+	poll, owed := min(max(leastPoll, lookShare*w.lookCost), mostPoll), time.Until(w.looksPaidAt)-lookCredit
 	if w.last != nil && !w.last.changesAt.IsZero() {
 		poll = min(poll, time.Until(w.last.changesAt))
 	}
@@ -178,7 +177,7 @@ func (w *Watcher) Await(ctx context.Context) {
 	case <-time.After(poll):
 	case <-ctx.Done():
 	}
-	_ = gax.Sleep(ctx, max(commitSettleTime, min(owed, mostPoll))-time.Since(began)) // The caller looks at ctx.
+	_ = gax.Sleep(ctx, max(commitSettleTime, owed)-time.Since(began)) // The caller looks at ctx.
 }
 
 // IsBorrowed reports whether a file, by its path on the disk, is another node's and as the restore brought it.
