@@ -82,8 +82,9 @@ func (a *agent) runAttempt(ctx context.Context, order protocol.Order) {
 
 func (t *attempt) finish(end ending) {
 	t.Machine.Leave(t.assignment.JobID)
-	t.reporter.log.Info("attempt ended", "attempt", t.order.Attempt, "ending", end.kind, "detail", end.message)
-	t.reporter.update(func(r *protocol.Report) { r.Ending, r.ExitCode, r.Message = end.kind, end.exitCode, clip(end.message) })
+	message := t.reporter.presentable(end.message)
+	t.reporter.log.Info("attempt ended", "attempt", t.order.Attempt, "ending", end.kind, "detail", message)
+	t.reporter.update(func(r *protocol.Report) { r.Ending, r.ExitCode, r.Message = end.kind, end.exitCode, message })
 }
 
 // blame takes an error for what an interruption has led to, if there was one.
@@ -244,7 +245,8 @@ func (t *attempt) publish(ctx context.Context, saving *saving, success ending) e
 		}
 	})()
 	if err := saving.finish(uploading, snapshot.Succeeded, publishPatience); err != nil {
-		t.reporter.update(func(r *protocol.Report) { r.Unsaved = clip(err.Error()) })
+		why := t.reporter.presentable(err.Error())
+		t.reporter.update(func(r *protocol.Report) { r.Unsaved = why })
 	}
 	mover := t.mover(publishPatience)
 	mover.Earlier = saving.saver.Stored()

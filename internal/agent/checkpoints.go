@@ -103,7 +103,8 @@ func outcomeOf(end ending) snapshot.Outcome {
 // warnNow does not wait for the next report: while nothing can be saved there is none.
 func (t *attempt) warnNow(ctx context.Context, message string) {
 	report, _ := t.reporter.current()
-	if t.reporter.warn(message); !slices.Contains(report.Warnings, clip(message)) {
+	t.reporter.warn(message)
+	if !slices.Contains(report.Warnings, t.reporter.presentable(message)) {
 		t.reporter.post(ctx, func(*protocol.Report) {})
 	}
 }

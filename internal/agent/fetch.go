@@ -39,6 +39,7 @@ func (w *workspace) Fetch(ctx context.Context) error {
 	})
 	group.Go(func() (err error) {
 		w.secrets, err = resolveSecrets(fetching, w.access, w.Project, w.Job.Secrets)
+		w.Hide(w.secrets)
 		return err
 	})
 	if err := group.Wait(); err != nil {

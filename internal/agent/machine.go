@@ -69,6 +69,8 @@ type Brief struct {
 
 	// Warn tells the job's owner something.
 	Warn func(message string)
+	// Hide keeps the values of the job's secrets out of its warnings and messages.
+	Hide func(secrets map[string]string)
 	// Fetched counts bytes of the workdir and the inputs, from many goroutines.
 	Fetched func(bytes int64)
 	// PinImage durably tells the controller which image the job runs in.

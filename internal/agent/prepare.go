@@ -58,7 +58,7 @@ func (t *attempt) brief() Brief {
 		Assignment: t.assignment, Instance: t.instance, Buckets: t.buckets, Slot: t.slot,
 		LogPrefix:   protocol.LogPrefix(t.job.ID, t.order.Attempt, t.assignment.Rank),
 		Interrupted: t.interrupted.Done(), ShuttingDown: t.Shutdown.Done(),
-		Warn: t.reporter.warn, Fetched: func(bytes int64) { t.fetched.Add(bytes) },
+		Warn: t.reporter.warn, Hide: t.reporter.hide, Fetched: func(bytes int64) { t.fetched.Add(bytes) },
 		PinImage: func(ctx context.Context, image protocol.Image) error {
 			t.reporter.update(func(r *protocol.Report) { r.Image = image })
 			return t.reporter.send(ctx)

@@ -2,17 +2,12 @@ package agent
 
 import (
 	"bytes"
-	"cmp"
 	"io"
 	"slices"
 	"strings"
 )
 
-const (
-	redacted = "[secret]"
-	// minSecretLine keeps the lone braces of a JSON key from being hidden all through the log.
-	minSecretLine = 8
-)
+const redacted = "[secret]"
 
 // redactor hides secrets in a stream, even one that is split between writes.
 type redactor struct {
@@ -25,21 +20,15 @@ type redactor struct {
 }
 
 func newRedactor(out io.Writer, values map[string]string) *redactor {
-	r := &redactor{out: out}
-	for _, value := range values {
-		// Trimmed, as secrets are often stored with a newline; and by line, as programs reformat them.
-		if whole := strings.TrimSpace(value); whole != "" {
-			r.secrets = append(r.secrets, []byte(whole))
-		}
-		for line := range strings.Lines(value) {
-			if line = strings.TrimSpace(line); len(line) >= minSecretLine {
-				r.secrets = append(r.secrets, []byte(line))
-			}
-		}
-	}
-	slices.SortFunc(r.secrets, func(a, b []byte) int { return cmp.Or(cmp.Compare(len(b), len(a)), bytes.Compare(a, b)) })
-	r.secrets = slices.CompactFunc(r.secrets, bytes.Equal)
-	return r
+	return &redactor{out: out, secrets: secretForms(values)}
+}
+
+// redactText hides the forms of secrets in a whole text.
+func redactText(text string, forms [][]byte) string {
+	var out strings.Builder
+	r := redactor{out: &out, secrets: forms, held: []byte(text)}
+	_ = r.Flush() // A Builder does not fail.
+	return out.String()
 }
 
 // Write holds back any end of the data that could be the start of a secret.
@@ -55,26 +44,33 @@ func (r *redactor) Flush() error { return r.release(len(r.held)) }
 func (r *redactor) release(limit int) error {
 	out := r.clean[:0]
 	done := 0
+	next := slices.Repeat([]int{-1}, len(r.secrets))
 	for done < limit {
-		at, length := r.find(r.held[done:])
-		if length == 0 || done+at >= limit {
+		at, length := r.find(done, next)
+		if length == 0 || at >= limit {
 			out, done = append(out, r.held[done:limit]...), limit
 			break
 		}
-		out = append(append(out, r.held[done:done+at]...), redacted...)
-		done += at + length
+		out = append(append(out, r.held[done:at]...), redacted...)
+		done = at + length
 	}
 	r.held, r.clean = append(r.held[:0], r.held[done:]...), out
 	_, err := r.out.Write(out)
 	return err
 }
 
-// find returns the first secret in data.
-func (r *redactor) find(data []byte) (at, length int) {
-	at = len(data)
-	for _, secret := range r.secrets {
-		if i := bytes.Index(data, secret); i >= 0 && i < at {
-			at, length = i, len(secret)
+// find returns the first secret that is held at or after from. next remembers where each is, so that no byte is searched twice.
+func (r *redactor) find(from int, next []int) (at, length int) {
+	at = len(r.held)
+	for i, secret := range r.secrets {
+		if next[i] < from {
+			next[i] = len(r.held)
+			if found := bytes.Index(r.held[from:], secret); found >= 0 {
+				next[i] = from + found
+			}
+		}
+		if next[i] < at {
+			at, length = next[i], len(secret)
 		}
 	}
 	return at, length

@@ -3,8 +3,12 @@ package agent
 import (
 	"bytes"
 	"flag"
+	"fmt"
+	"log/slog"
+	"os/exec"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -38,4 +42,38 @@ func TestRedactionDoesNotDependOnHowOutputIsSplit(t *testing.T) {
 		require.NotContains(t, got, secrets["A"])
 		require.NotContains(t, got, secrets["B"])
 	})
+}
+
+func TestSecretsAreHiddenAsBashQuotesThem(t *testing.T) {
+	const script = `set -x; : "$S" "a $S b"; : "$(printf %q "$S")"; set +x; export -p | grep ' S='; echo "${S@Q}"`
+	for _, secret := range []string{"left'right", `left "$x" \right!`, "left\tright", "left\u00e9'right", "left\nright"} {
+		for _, locale := range []string{"C", "C.UTF-8"} {
+			cmd := exec.Command("bash", "-c", script)
+			cmd.Env = append(cmd.Environ(), "S="+secret, "LC_ALL="+locale)
+			output, _ := cmd.CombinedOutput() // An old bash fails at the last command.
+			require.Contains(t, string(output), "right")
+			assert.NotContains(t, redact(t, map[string]string{"S": secret}, string(output)), "right")
+		}
+	}
+}
+
+func TestTheValuesOfAJSONSecretAreHidden(t *testing.T) {
+	secrets := map[string]string{
+		"DB":  `{"user":"bob","password":"abc12","port":5432,"more":[{"dsn":"host/caf\u00e9/db"}],"inner":"{\"token\":\"t0k3n\"}"}`,
+		"KEY": `{"type":"service_account","private_key":"first line\nsecond line\n"}`,
+	}
+	assert.Equal(t, "bob [secret] 5432 [secret] [secret] [secret] service_account [secret] [secret]",
+		redact(t, secrets, `bob abc12 5432 host/café/db host/caf\u00e9/db t0k3n service_account second line first line\nsecond line`))
+}
+
+func TestWarningsHideSecretsBeforeTheyAreCut(t *testing.T) {
+	const secret = `hf_"secret"-value`
+	var log bytes.Buffer
+	r := newReporter(nil, "", slog.New(slog.NewTextHandler(&log, nil)), time.Now)
+	r.hide(map[string]string{"TOKEN": secret})
+	r.warn(fmt.Sprintf("%q is left out", secret))
+	r.warn(strings.Repeat("x", maxText-5) + secret)
+	report, _ := r.current()
+	assert.Equal(t, `"[secret]" is left out`, report.Warnings[0])
+	assert.NotContains(t, report.Warnings[1]+log.String(), "hf_")
 }

@@ -41,6 +41,8 @@ type reporter struct {
 	mu      sync.Mutex
 	report  protocol.Report
 	changes int
+	// hidden holds the forms of the job's secrets, once they are known.
+	hidden [][]byte
 	// started is when the attempt's first command started; it is zero while none runs.
 	started time.Time
 	// tasks holds the reporters of a lane's running tasks, by index.
@@ -163,8 +165,8 @@ func since(t time.Time) spec.Duration { return spec.Duration(time.Since(t).Round
 
 // warn adds something that the job's owner should know. It goes out with the next report.
 func (r *reporter) warn(message string) {
+	message = r.presentable(message)
 	r.log.Warn("warning for the job", "detail", message)
-	message = clip(message)
 	r.update(func(report *protocol.Report) {
 		if slices.Contains(report.Warnings, message) {
 			return
@@ -187,6 +189,22 @@ func (r *reporter) beat(ctx context.Context, name string) {
 			return
 		}
 	}
+}
+
+// hide keeps secrets out of all that is made presentable from now on.
+func (r *reporter) hide(secrets map[string]string) {
+	forms := secretForms(secrets)
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.hidden = forms
+}
+
+// presentable makes a text fit for a report. Secrets go first, as one that is cut in two is not recognised.
+func (r *reporter) presentable(text string) string {
+	r.mu.Lock()
+	hidden := r.hidden
+	r.mu.Unlock()
+	return clip(redactText(text, hidden))
 }
 
 func clip(text string) string {

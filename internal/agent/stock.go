@@ -80,6 +80,7 @@ func (s *stock) Workspace(brief Brief) (Workspace, error) {
 		return nil, err
 	}
 	w.secrets, w.devices = s.secrets, s.slots[brief.Slot]
+	w.Hide(w.secrets)
 	if s.container != nil {
 		w.container = &container{engine: s.container.engine, image: s.container.image}
 	}
