@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"compress/gzip"
 	"context"
 	"errors"
 	"fmt"
@@ -78,7 +79,7 @@ func (w *workspace) fetchFiles(ctx context.Context) error {
 }
 
 func (w *workspace) fetchTasks(ctx context.Context, arrays []string, root *os.Root, path string) error {
-	mover := transfer.Mover{Bucket: w.Buckets(w.DataBucket), Patience: fetchPatience, Progress: w.Fetched}
+	mover := w.fetcher(w.DataBucket)
 	objects, err := mover.TaskArtifacts(ctx, arrays)
 	if err == nil && len(objects) == 0 {
 		err = fmt.Errorf("what the tasks of %s left in their output directories is %w", arrays[0], store.ErrNotFound)
@@ -86,7 +87,12 @@ func (w *workspace) fetchTasks(ctx context.Context, arrays []string, root *os.Ro
 	if err != nil {
 		return err
 	}
-	return mover.DownloadAll(ctx, objects, root, path)
+	_, err = mover.DownloadAll(ctx, objects, root, path)
+	return err
+}
+
+func (w *workspace) fetcher(bucket string) transfer.Mover {
+	return transfer.Mover{Bucket: w.Buckets(bucket), Patience: fetchPatience, Progress: w.Fetched, Warn: w.Warn}
 }
 
 func (w *workspace) fetch(address string, from func(mover transfer.Mover, name string) error) error {
@@ -94,10 +100,15 @@ func (w *workspace) fetch(address string, from func(mover transfer.Mover, name s
 	if err != nil {
 		return err
 	}
-	if err := from(transfer.Mover{Bucket: w.Buckets(url.Bucket), Patience: fetchPatience, Progress: w.Fetched}, url.Name); err != nil {
+	if err := from(w.fetcher(url.Bucket), url.Name); err != nil {
 		return fmt.Errorf("%s: %w", address, err)
 	}
 	return nil
+}
+
+// sourceFaults are what can be wrong with the objects that a job names.
+var sourceFaults = []error{
+	store.ErrNotFound, store.ErrDenied, transfer.ErrNotArchive, transfer.ErrUnsafePath, transfer.ErrOverLimit, gzip.ErrHeader, gzip.ErrChecksum,
 }
 
 // blameJob marks the failures that another VM would meet too.
@@ -105,8 +116,7 @@ func blameJob(what string, err error) error {
 	_, onDisk := errors.AsType[*os.PathError](err)
 	_, inTheWay := errors.AsType[*os.LinkError](err)
 	badPath := (onDisk || inTheWay) && !errors.Is(err, syscall.ENOSPC) && !errors.Is(err, syscall.EIO)
-	badSource := slices.ContainsFunc([]error{store.ErrNotFound, store.ErrDenied, transfer.ErrNotArchive, transfer.ErrUnsafePath, transfer.ErrOverLimit},
-		func(kind error) bool { return errors.Is(err, kind) })
+	badSource := slices.ContainsFunc(sourceFaults, func(kind error) bool { return errors.Is(err, kind) })
 	if badPath || badSource {
 		return unmet("%s: %v", what, err)
 	}
@@ -139,22 +149,36 @@ func (w *workspace) fetchWorkdir(ctx context.Context, mover transfer.Mover, name
 
 // fetchInput takes a name for one object if there is such an object, and else for a folder.
 func fetchInput(ctx context.Context, mover transfer.Mover, name string, root *os.Root, path string) error {
-	if name != "" && !strings.HasSuffix(name, "/") {
-		object, err := mover.Stat(ctx, name)
-		if err == nil {
-			return mover.Download(ctx, object, root, path)
-		}
-		if !errors.Is(err, store.ErrNotFound) {
-			return err
-		}
-		name += "/"
+	if name == "" || strings.HasSuffix(name, "/") {
+		return fetchFolder(ctx, mover, name, root, path)
 	}
-	objects, err := mover.Files(ctx, name)
+	object, err := mover.Stat(ctx, name)
+	switch {
+	case errors.Is(err, store.ErrNotFound):
+		return fetchFolder(ctx, mover, name+"/", root, path)
+	case err != nil:
+		return err
+	case object.Size > 0:
+		return mover.Download(ctx, object, root, path)
+	}
+	// Some tools mark a folder with an empty object of its name. The VM may be allowed to read one and not to list.
+	below, err := mover.Objects(ctx, name+"/")
+	if store.Ignore(err, store.ErrDenied) != nil {
+		return err
+	}
+	if len(below) > 0 || object.TypedAsFolder {
+		return mover.DownloadTree(ctx, below, name+"/", root, path)
+	}
+	return mover.Download(ctx, object, root, path)
+}
+
+func fetchFolder(ctx context.Context, mover transfer.Mover, prefix string, root *os.Root, path string) error {
+	objects, err := mover.Objects(ctx, prefix)
 	if err != nil {
 		return err
 	}
 	if len(objects) == 0 {
 		return store.ErrNotFound
 	}
-	return mover.DownloadTree(ctx, objects, name, root, path)
+	return mover.DownloadTree(ctx, objects, prefix, root, path)
 }

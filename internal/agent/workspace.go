@@ -152,8 +152,22 @@ func (w *workspace) Publish(ctx context.Context, mover transfer.Mover, prefix st
 	if err = mover.UploadFiles(ctx, dir, usual, prefix, w.Warn); err != nil || displaced == nil {
 		return err
 	}
-	w.Warn(fmt.Sprintf("%q is stored under node-0/, as that folder is another node's", displaced[0].Path))
-	return mover.UploadFiles(ctx, dir, displaced, prefix+"node-0/", w.Warn)
+	folder := spareFolder(usual, displaced)
+	w.Warn(fmt.Sprintf("%q is stored under %s, as that folder is another node's", displaced[0].Path, folder))
+	return mover.UploadFiles(ctx, dir, displaced, prefix+folder, w.Warn)
+}
+
+// spareFolder is node-0/, unless a displaced file would meet one of the job's own there.
+func spareFolder(usual, displaced []transfer.TreeFile) string {
+	taken := map[string]bool{}
+	for _, file := range usual {
+		taken[file.Path] = true
+	}
+	folder := "node-0/"
+	for n := 2; slices.ContainsFunc(displaced, func(file transfer.TreeFile) bool { return taken[folder+file.Path] }); n++ {
+		folder = fmt.Sprintf("node-0~%d/", n)
+	}
+	return folder
 }
 
 func (w *workspace) inAnothersPlace(path string) bool {

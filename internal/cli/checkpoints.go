@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/dustin/go-humanize"
+	"github.com/gofrs/flock"
 	"github.com/spf13/cobra"
 
 	"mayfly.dev/mayfly/internal/agent"
@@ -108,6 +109,12 @@ func (a *app) downloadCheckpoint(ctx context.Context, c *client.Client, o downlo
 	}
 	// Named after the snapshot, so that the next try finds it.
 	scratch := filepath.Join(got.Dir, ".mayfly-partial-"+string(protocol.KeyOf(chosen.Prefix+chosen.SavedAt.String()+wanted)))
+	lock := flock.New(scratch + ".lock")
+	if locked, err := lock.TryLock(); err == nil && !locked {
+		return badInput("this checkpoint is being downloaded to %s already", got.Dir)
+	}
+	defer lock.Close()
+	defer os.Remove(lock.Path())
 	if err := os.MkdirAll(scratch, 0o700); err != nil {
 		return err
 	}

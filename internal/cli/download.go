@@ -24,6 +24,8 @@ type downloaded struct {
 	Dir   string   `json:"dir"`
 	Files []string `json:"files"`
 	Bytes int64    `json:"bytes"`
+	// anything is also set if there were only empty folders.
+	anything bool
 }
 
 // downloadOptions choose what of a job is downloaded. Their zero value means its artifacts.
@@ -67,7 +69,7 @@ Each task of an array gets a folder named by its index; --partial takes those th
 				return err
 			case a.json:
 				return a.printJSON(got)
-			case len(got.Files) > 0 || o.checkpoint != "":
+			case got.anything || o.checkpoint != "":
 				a.say("Downloaded %s, %s, to %s", show.Counted(len(got.Files), "file"), size(got.Bytes), got.Dir)
 			case o.logDir:
 				a.say("Nothing has been copied from the MAYFLY_LOG_DIR of job %s.", got.ID)
@@ -103,7 +105,7 @@ func (a *app) download(ctx context.Context, c *client.Client, id, dir string, o 
 		var prefix string
 		if prefix, err = a.prefixOf(status, o); err == nil {
 			err = a.downloadTree(ctx, c, &got, func() ([]transfer.Placed, error) {
-				objects, err := c.Data().Files(ctx, prefix)
+				objects, err := c.Data().Objects(ctx, prefix)
 				return transfer.Place(objects, prefix), err
 			})
 		}
@@ -166,6 +168,7 @@ func (a *app) downloadTasks(ctx context.Context, c *client.Client, status job.St
 
 func (a *app) downloadTree(ctx context.Context, c *client.Client, got *downloaded, list func() ([]transfer.Placed, error)) error {
 	mover := c.Data()
+	mover.Warn = func(message string) { a.say("Warning: %s", message) }
 	if err := os.MkdirAll(got.Dir, 0o777); err != nil {
 		return err
 	}
@@ -180,14 +183,17 @@ func (a *app) downloadTree(ctx context.Context, c *client.Client, got *downloade
 		if err != nil {
 			return err
 		}
-		got.Files, got.Bytes = got.Files[:0], 0
+		got.Files, got.Bytes, got.anything = got.Files[:0], 0, len(objects) > 0
 		for _, object := range objects {
-			got.Files, got.Bytes = append(got.Files, object.Path), got.Bytes+object.Size
+			got.Bytes += object.Size
 		}
 		bar := a.progress("Downloading", got.Bytes)
 		mover.Progress = bar.advance
-		err = mover.DownloadAll(ctx, objects, root, ".")
+		files, err := mover.DownloadAll(ctx, objects, root, ".")
 		bar.close()
+		for _, file := range files {
+			got.Files = append(got.Files, file.Path)
+		}
 		if !errors.Is(err, store.ErrNotFound) || tries == listingTries {
 			return err
 		}

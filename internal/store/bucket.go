@@ -9,6 +9,7 @@ import (
 	"io"
 	"iter"
 	"net/http"
+	"strings"
 	"time"
 
 	"cloud.google.com/go/storage"
@@ -157,6 +158,7 @@ func objectOf(attrs *storage.ObjectAttrs) Object {
 	return Object{
 		Name: attrs.Name, Generation: Generation(attrs.Generation), Size: attrs.Size,
 		CRC32C: attrs.CRC32C, Updated: attrs.Updated, Metadata: attrs.Metadata, Gzipped: attrs.ContentEncoding == "gzip",
+		TypedAsFolder: attrs.Size == 0 && strings.HasPrefix(attrs.ContentType, "application/x-directory"),
 	}
 }
 

@@ -46,6 +46,8 @@ type Object struct {
 	Metadata   map[string]string
 	// Gzipped objects are unpacked as they are read, so Size and CRC32C do not describe what arrives.
 	Gzipped bool
+	// TypedAsFolder marks an empty object whose content type says that it stands for a folder.
+	TypedAsFolder bool
 }
 
 // Objects is a bucket of small objects. Every call ends within a bounded time.

@@ -6,6 +6,8 @@ import (
 	"os"
 	"os/exec"
 	"syscall"
+
+	"golang.org/x/sys/windows"
 )
 
 // HasGuests reports whether this system can run an agent.
@@ -29,7 +31,7 @@ func Lstat(path string) (File, error) {
 // InterruptOnce leaves the interrupt to the console, which sends its Ctrl-C to every process.
 func InterruptOnce(cmd *exec.Cmd) { cmd.Cancel = func() error { return nil } }
 
-// Inode is for the agent alone, as are the rest.
+// Inode is for the agent alone.
 func Inode(fs.FileInfo) uint64 { return 0 }
 
 // SpaceAt is not supported.
@@ -38,8 +40,11 @@ func SpaceAt(string) (Space, error) { return Space{}, errors.ErrUnsupported }
 // HardLimit is not supported.
 func HardLimit(string) (uint64, error) { return 0, errors.ErrUnsupported }
 
-// TryLock never can.
-func TryLock(*os.File) bool { return false }
+// TryLock reports whether it got the only lock on an open file. It locks a byte far past the end, as a lock here bars writes.
+func TryLock(file *os.File) bool {
+	const flags = windows.LOCKFILE_EXCLUSIVE_LOCK | windows.LOCKFILE_FAIL_IMMEDIATELY
+	return windows.LockFileEx(windows.Handle(file.Fd()), flags, 0, 1, 0, &windows.Overlapped{OffsetHigh: 1 << 30}) == nil
+}
 
 // Unlock only closes.
 func Unlock(file *os.File) { _ = file.Close() }

@@ -1,6 +1,7 @@
 package transfer
 
 import (
+	"compress/gzip"
 	"context"
 	"errors"
 	"fmt"
@@ -10,8 +11,6 @@ import (
 	"os"
 	"path/filepath"
 	"strconv"
-
-	"github.com/cespare/xxhash/v2"
 
 	"mayfly.dev/mayfly/internal/store"
 )
@@ -32,16 +31,16 @@ func (m Mover) Download(ctx context.Context, object store.Object, root *os.Root,
 	if err := root.MkdirAll(filepath.Dir(path), 0o777); err != nil {
 		return err
 	}
-	partial := filepath.Join(filepath.Dir(path), fmt.Sprintf(".mayfly-partial-%016x", xxhash.Sum64String(filepath.Base(path))))
-	file, err := root.OpenFile(partial, os.O_RDWR|os.O_CREATE, mode)
+	partial, err := openPartial(root, path, mode)
 	if err != nil {
 		return err
 	}
-	if err = errors.Join(m.Get(ctx, object, Resumable{file}), file.Close()); err == nil {
-		err = root.Rename(partial, path)
+	defer partial.release()
+	if err = errors.Join(m.Get(ctx, object, Resumable{partial.file}), partial.file.Close()); err == nil {
+		err = root.Rename(partial.name, path)
 	}
-	if err != nil && (object.Size <= m.partSize || !WorthResuming(err)) {
-		_ = root.Remove(partial) // The download's own error says more.
+	if err != nil && (partial.private || object.Size <= m.partSize || !WorthResuming(err)) {
+		_ = root.Remove(partial.name) // The download's own error says more.
 	}
 	return err
 }
@@ -129,7 +128,7 @@ func (d download) run(ctx context.Context, resume bool) error {
 }
 
 func (d download) retry(ctx context.Context, try func() error) error {
-	return Retry(ctx, d.Patience, try, store.ErrNotFound, store.ErrDenied, ErrChecksum)
+	return Retry(ctx, d.Patience, try, store.ErrNotFound, store.ErrDenied, ErrChecksum, gzip.ErrHeader, gzip.ErrChecksum)
 }
 
 func (d download) fetch(ctx context.Context, s span, progress *meter) (Sum, error) {

@@ -65,6 +65,8 @@ type Mover struct {
 	Earlier Catalog
 	// Progress, if set, is told of bytes that are done with, from many goroutines.
 	Progress func(bytes int64)
+	// Warn, if set, is told of each object that a download has to give another name.
+	Warn func(message string)
 
 	// streams holds a token for each request under way.
 	streams  chan struct{}

@@ -274,6 +274,36 @@ func TestADownloadResumes(t *testing.T) {
 	}
 }
 
+func TestTwoDownloadsToOnePathDoNotMix(t *testing.T) {
+	r := newRig(t)
+	r.Tuning.Streams = 1
+	slow, quick := noise(4*partSize), bytes.Repeat([]byte("q"), 4*partSize)
+	r.put(slow, "file")
+	r.put(quick, "other")
+	other, err := r.Stat(t.Context(), "other")
+	require.NoError(t, err)
+	root, _ := inner(t)
+	holds := func(want []byte) {
+		got, err := root.ReadFile("copy")
+		assert.True(t, err == nil && bytes.Equal(want, got))
+	}
+	// All of the second download happens while the first is half done.
+	var began atomic.Bool
+	second := make(chan error, 1)
+	r.from("download", func(nth int) bool { return nth == 3 }, func(w http.ResponseWriter, request *http.Request, service http.Handler) {
+		if !began.Swap(true) {
+			second <- r.Download(t.Context(), other, root, "copy")
+			holds(quick)
+		}
+		service.ServeHTTP(w, request)
+	})
+	require.NoError(t, r.Download(t.Context(), r.object(), root, "copy"))
+	require.True(t, began.Load())
+	require.NoError(t, <-second)
+	holds(slow)
+	assert.Len(t, contents(t, root), 1)
+}
+
 // The digest does not depend on the parts only if they are whole blocks, as real ones are.
 const block = 256 << 10
 

@@ -5,6 +5,7 @@ import (
 	"bytes"
 	"compress/gzip"
 	"errors"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"sync"
@@ -82,4 +83,63 @@ func TestOddOutputIsStoredOrNamed(t *testing.T) {
 	}
 	assert.Equal(t, []string{"out/alias/a #1?%", "out/real/a #1?%", "out/two%0Alines"}, names)
 	assert.Len(t, warnings, 4)
+}
+
+// contents maps each file under a root to its content, and each empty folder to "/".
+func contents(t *testing.T, root *os.Root) map[string]string {
+	found := map[string]string{}
+	require.NoError(t, fs.WalkDir(root.FS(), ".", func(path string, entry fs.DirEntry, err error) error {
+		if err != nil {
+			return err
+		}
+		if !entry.IsDir() {
+			content, err := root.ReadFile(path)
+			found[path] = string(content)
+			return err
+		}
+		below, err := fs.ReadDir(root.FS(), path)
+		if len(below) == 0 {
+			found[path] = "/"
+		}
+		return err
+	}))
+	return found
+}
+
+func download(t *testing.T, mover transfer.Mover, prefix string) map[string]string {
+	objects, err := mover.Objects(t.Context(), prefix)
+	require.NoError(t, err)
+	root, _ := inner(t)
+	require.NoError(t, mover.DownloadTree(t.Context(), objects, prefix, root, "."))
+	return contents(t, root)
+}
+
+func TestMarkersBecomeFoldersAndNoTwoNamesOne(t *testing.T) {
+	var warnings []string
+	mover := transfer.Mover{Bucket: fixture.NewStore(t, nil).Bucket, Warn: func(w string) { warnings = append(warnings, w) }}
+	for name, content := range map[string]string{
+		"": "", "train": "", "train/a": "1", "slash/": "", "spark_$folder$": "", "empty": "",
+		"x/a.txt": "plain", "x//a.txt": "doubled", "x/./a.txt": "dotted", "/lead": "2", "both": "file", "both/b": "3",
+	} {
+		_, err := mover.Bucket.Write(t.Context(), "data/"+name, []byte(content), store.Always)
+		require.NoError(t, err)
+	}
+	assert.Equal(t, map[string]string{
+		"train/a": "1", "slash": "/", "spark": "/", "empty": "",
+		"x/a.txt": "plain", "x/a~2.txt": "dotted", "x/a~3.txt": "doubled", "lead": "2", "both~2": "file", "both/b": "3",
+	}, download(t, mover, "data/"))
+	assert.Len(t, warnings, 3)
+}
+
+func TestEmptyFoldersAndEscapedNamesComeBack(t *testing.T) {
+	mover := transfer.Mover{Bucket: fixture.NewStore(t, nil).Bucket}
+	root, _ := inner(t)
+	require.NoError(t, root.MkdirAll("model/variables", 0o755))
+	for name, content := range map[string]string{"a\nb": "1", "a%0Ab": "2", "\n%0A": "3", "%0A\n": "4"} {
+		require.NoError(t, root.WriteFile(name, []byte(content), 0o644))
+	}
+	files, err := transfer.ListTree(root.Name(), nil)
+	require.NoError(t, err)
+	require.NoError(t, mover.UploadFiles(t.Context(), root.Name(), files, "out/", func(string) {}))
+	assert.Equal(t, map[string]string{"model/variables": "/", "a%0Ab%": "1", "a%0Ab": "2", "%0A%250A": "3", "%250A%0A": "4"}, download(t, mover, "out/"))
 }

@@ -39,7 +39,7 @@ func Gcsfuse(ctx context.Context, args []string) error {
 	}
 	defer root.Close()
 	mover := transfer.Mover{Bucket: storage.Bucket(flags.Arg(0)), Patience: time.Minute}
-	objects, err := mover.Files(ctx, *prefix)
+	objects, err := mover.Objects(ctx, *prefix)
 	if err == nil {
 		err = mover.DownloadTree(ctx, objects, *prefix, root, ".")
 	}

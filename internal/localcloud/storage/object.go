@@ -29,6 +29,7 @@ type Object struct {
 	Generation              int64             `json:"generation,string"`
 	Metageneration          int64             `json:"metageneration,string"`
 	ContentType             string            `json:"contentType"`
+	ContentEncoding         string            `json:"contentEncoding,omitzero"`
 	CacheControl            string            `json:"cacheControl,omitzero"`
 	StorageClass            string            `json:"storageClass"`
 	Size                    int64             `json:"size,string"`
@@ -44,12 +45,13 @@ type Object struct {
 
 // draft is what a client says of an object that it is about to write.
 type draft struct {
-	Name         string            `json:"name"`
-	ContentType  string            `json:"contentType"`
-	CacheControl string            `json:"cacheControl"`
-	MD5          string            `json:"md5Hash"`
-	CRC32C       string            `json:"crc32c"`
-	Metadata     map[string]string `json:"metadata"`
+	Name            string            `json:"name"`
+	ContentType     string            `json:"contentType"`
+	ContentEncoding string            `json:"contentEncoding"`
+	CacheControl    string            `json:"cacheControl"`
+	MD5             string            `json:"md5Hash"`
+	CRC32C          string            `json:"crc32c"`
+	Metadata        map[string]string `json:"metadata"`
 }
 
 func (o *Object) key() string { return o.Bucket + "/" + o.Name }
@@ -157,8 +159,15 @@ func (s *Service) serveObject(w http.ResponseWriter, r *http.Request, bucket, na
 	header.Set("X-Goog-Generation", strconv.FormatInt(object.Generation, 10))
 	header.Set("X-Goog-Metageneration", strconv.FormatInt(object.Metageneration, 10))
 	header.Set("X-Goog-Stored-Content-Length", strconv.FormatInt(object.Size, 10))
-	header.Set("X-Goog-Stored-Content-Encoding", "identity")
+	header.Set("X-Goog-Stored-Content-Encoding", cmp.Or(object.ContentEncoding, "identity"))
 	header.Set("X-Goog-Hash", hashes)
+	if isUnpackedFor(r, object) {
+		serveUnpacked(w, content)
+		return
+	}
+	if object.ContentEncoding != "" {
+		header.Set("Content-Encoding", object.ContentEncoding)
+	}
 	// No Last-Modified: Google's own tests note that JSON downloads lack it.
 	http.ServeContent(w, r, "", time.Time{}, content)
 }
@@ -196,6 +205,7 @@ func (s *Service) install(bucket string, d draft, content finished, query url.Va
 		MediaLink: fmt.Sprintf("http://%s/download/%s?generation=%d&alt=media", content.host, path, s.lastGeneration),
 		Name:      d.Name, Bucket: bucket, Generation: s.lastGeneration, Size: content.size, MD5: md5, CRC32C: crc, ComponentCount: content.components,
 		ContentType: cmp.Or(d.ContentType, "application/octet-stream"), StorageClass: "STANDARD", Metadata: d.Metadata, CacheControl: d.CacheControl,
+		ContentEncoding: cmp.Or(query.Get("contentEncoding"), d.ContentEncoding),
 	}
 	object.touch()
 	object.TimeCreated, object.TimeStorageClassUpdated = object.Updated, object.Updated
@@ -245,8 +255,9 @@ func (s *Service) change(r *http.Request, mutate func(*Object) (any, error)) (an
 
 func (s *Service) patchObject(r *http.Request) (any, error) {
 	var patch struct {
-		ContentType string             `json:"contentType"`
-		Metadata    map[string]*string `json:"metadata"`
+		ContentType     string             `json:"contentType"`
+		ContentEncoding *string            `json:"contentEncoding"`
+		Metadata        map[string]*string `json:"metadata"`
 	}
 	if err := rest.Decode(r, &patch); err != nil {
 		return nil, err
@@ -261,6 +272,9 @@ func (s *Service) patchObject(r *http.Request) (any, error) {
 			}
 		}
 		object.ContentType = cmp.Or(patch.ContentType, object.ContentType)
+		if patch.ContentEncoding != nil {
+			object.ContentEncoding = *patch.ContentEncoding
+		}
 		object.touch()
 		return object, errors.Join(s.objects.Put(object.key(), object), s.notify("OBJECT_METADATA_UPDATE", object, nil))
 	})

@@ -1,6 +1,7 @@
 package storage_test
 
 import (
+	"compress/gzip"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -159,4 +160,27 @@ func TestNotifications(t *testing.T) {
 		put(t, s, name, "{}")
 	}
 	assert.Equal(t, []string{"t OBJECT_FINALIZE false", "t OBJECT_FINALIZE false", "t OBJECT_DELETE true"}, seen)
+}
+
+func TestAGzippedObjectArrivesUnpacked(t *testing.T) {
+	s := fixture.NewStore(t, nil)
+	object := raw(t, s).Object("rows.csv")
+	writer := object.NewWriter(t.Context())
+	writer.ContentEncoding = "gzip"
+	zipped := gzip.NewWriter(writer)
+	_, err := io.WriteString(zipped, "a,b\n")
+	require.NoError(t, errors.Join(err, zipped.Close(), writer.Close()))
+	read := func(content io.ReadCloser, err error) string {
+		require.NoError(t, err)
+		defer content.Close()
+		data, err := io.ReadAll(content)
+		require.NoError(t, err)
+		return string(data)
+	}
+
+	listed, err := store.Collect(s.List(t.Context(), "rows", ""))
+	require.NoError(t, err)
+	assert.True(t, listed[0].Gzipped)
+	assert.Equal(t, "a,b\n", read(s.Open(t.Context(), "rows.csv", store.Always, 0, store.ToEnd)))
+	assert.Equal(t, "a,b\n", read(object.NewRangeReader(t.Context(), 0, 2)), "a range is passed over")
 }
