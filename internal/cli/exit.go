@@ -21,6 +21,8 @@ const (
 	exitWaitTimeout = 5
 	// exitInterrupted is what a shell gives for Ctrl-C.
 	exitInterrupted = 130
+	// exitClosedPipe is what a shell gives for SIGPIPE.
+	exitClosedPipe = 141
 )
 
 // exitError ends a command with a status. Its message is empty if all has been said.

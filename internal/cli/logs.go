@@ -3,6 +3,8 @@ package cli
 import (
 	"cmp"
 	"context"
+	"errors"
+	"syscall"
 
 	"github.com/spf13/cobra"
 
@@ -67,6 +69,7 @@ func (a *app) logs(ctx context.Context, id string, o logsOptions) error {
 		}
 		return err
 	}
+	defer outliveClosedPipes()()
 	last, err := follow(ctx, c, id, func(status job.Status) (done, active bool, err error) {
 		active, err = printer.more(ctx, status)
 		attemptOver := o.attempt > 0 && o.attempt <= len(status.Attempts) && status.Attempts[o.attempt-1].Outcome != nil
@@ -75,6 +78,9 @@ func (a *app) logs(ctx context.Context, id string, o logsOptions) error {
 	})
 	if ctx.Err() != nil {
 		return a.detached(id)
+	}
+	if errors.Is(err, syscall.EPIPE) {
+		return a.pipeClosed(last)
 	}
 	return cmp.Or(err, o.check(last))
 }

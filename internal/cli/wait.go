@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"syscall"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -60,6 +61,7 @@ func (a *app) waitCommand() *cobra.Command {
 
 // await follows a job to its end, with its output if there is a printer, and returns the verdict.
 func (a *app) await(ctx context.Context, c *client.Client, id string, output *logPrinter) error {
+	defer outliveClosedPipes()()
 	teller, began := narrator{app: a}, time.Now()
 	status, err := follow(ctx, c, id, func(status job.Status) (done, active bool, err error) {
 		if output != nil && (status.Tasks == nil || status.Tasks.Count <= mostPrintedTasks) {
@@ -80,6 +82,8 @@ func (a *app) await(ctx context.Context, c *client.Client, id string, output *lo
 		err = exitError{exitWaitTimeout, "the wait timed out. " + a.goesOn(id)}
 	case ctx.Err() != nil:
 		return a.detached(id)
+	case errors.Is(err, syscall.EPIPE):
+		return a.pipeClosed(status)
 	default:
 		return fmt.Errorf("%w\n%s", err, a.goesOn(id))
 	}
