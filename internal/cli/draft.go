@@ -35,6 +35,9 @@ type jobOptions struct {
 	envFiles  []string
 	dryRun    bool
 	maxUpload string
+	// data is the job's document, once it is loaded.
+	data   []byte
+	loaded bool
 }
 
 func (o *jobOptions) bind(cmd *cobra.Command) {
@@ -88,33 +91,45 @@ func (a *app) read(o jobOptions, market placement.Market) (spec.Job, error) {
 	return parse(spec.Options{Market: market})
 }
 
-// open reads the job file once, as it may be stdin, and returns its parser.
-func (a *app) open(o jobOptions) (func(spec.Options) (spec.Job, error), error) {
+// load reads the job file and the files of variables once, as one may be stdin.
+func (a *app) load(o jobOptions) (_ jobOptions, err error) {
+	if o.loaded {
+		return o, nil
+	}
 	if o.file == "" && len(o.flags.Argv) == 0 {
 		if _, err := os.Stat(defaultFile); err != nil {
-			return nil, badInput("name a job file, or a command after --; there is no %s here", defaultFile)
+			return o, badInput("name a job file, or a command after --; there is no %s here", defaultFile)
 		}
 		o.file = defaultFile
 	}
-	data, err := a.document(o.file)
-	if err != nil {
-		return nil, badInput("%v", err)
+	if o.data, err = a.document(o.file); err != nil {
+		return o, badInput("%v", err)
 	}
 	for _, name := range o.envFiles {
 		if name == "" {
-			return nil, badInput("--env-file is empty")
+			return o, badInput("--env-file is empty")
 		}
 		variables, err := a.document(name)
 		if err != nil {
-			return nil, badInput("--env-file %q: %v", name, err)
+			return o, badInput("--env-file %q: %v", name, err)
 		}
 		o.flags.EnvFiles = append(o.flags.EnvFiles, spec.EnvFile{Name: name, Data: variables})
 	}
+	o.loaded = true
+	return o, nil
+}
+
+// open returns the job's parser.
+func (a *app) open(o jobOptions) (func(spec.Options) (spec.Job, error), error) {
+	o, err := a.load(o)
+	if err != nil {
+		return nil, err
+	}
 	return func(opts spec.Options) (spec.Job, error) {
 		opts.LocalWorkdir, opts.Flags = true, o.flags
-		parsed, err := spec.Parse(data, opts)
+		parsed, err := spec.Parse(o.data, opts)
 		if err != nil {
-			return parsed, fmt.Errorf("%s is not valid:\n%w%s", cmp.Or(o.file, "the job"), err, importAdvice(o.file, data))
+			return parsed, fmt.Errorf("%s is not valid:\n%w%s", cmp.Or(o.file, "the job"), err, importAdvice(o.file, o.data))
 		}
 		return parsed, nil
 	}, nil
@@ -209,9 +224,11 @@ func (a *app) prepare(ctx context.Context, o jobOptions) (draft, error) {
 	if err != nil {
 		return d, err
 	}
-	if d.files, err = workdir.Scan(dir, mayflyHome); err != nil {
+	d.files, err = workdir.Scan(dir, workdir.Options{MayflyHome: mayflyHome, SkyPilot: d.job.IgnoreRules == spec.IgnoreAsSkyPilot})
+	if err != nil {
 		return d, badInput("%v", err)
 	}
+	a.cautionOnUpload(d.files)
 	switch most := transfer.WorkdirLimits.Bytes; {
 	case d.files.Bytes > most:
 		return d, tooLarge(d.files, size(most), "or put data in Cloud Storage and name it under inputs. No flag raises this limit")
@@ -219,6 +236,29 @@ func (a *app) prepare(ctx context.Context, o jobOptions) (draft, error) {
 		return d, tooLarge(d.files, o.maxUpload, "put data in Cloud Storage and name it under inputs, or raise --max-upload")
 	}
 	return d, nil
+}
+
+// cautionOnUpload names each thing that the job may miss although no ignore rule leaves it out.
+func (a *app) cautionOnUpload(files *workdir.Listing) {
+	for _, warning := range files.Warnings {
+		a.say("Warning: %s.", warning)
+	}
+	var credentials []string
+	for _, omission := range files.Omitted {
+		if omission.Credential {
+			credentials = append(credentials, omission.Path)
+		}
+	}
+	if len(credentials) > 0 {
+		a.say("Credentials stay behind: %s (pass them as secrets; a line such as !%s in .mayflyignore uploads one)",
+			strings.Join(credentials, ", "), credentials[0])
+	}
+	for _, link := range files.OutsideLinks {
+		a.say("Warning: the link %s leads out of the workdir, to %s, which is not uploaded.", link.Path, link.Target)
+	}
+	if len(files.OutsideLinks) > 0 {
+		a.say("If the job needs what a link leads to, copy it in, choose a workdir that holds both, or name it under inputs.")
+	}
 }
 
 func tooLarge(files *workdir.Listing, limit, advice string) error {

@@ -36,10 +36,11 @@ type rankedOffer struct {
 }
 
 type uploadPreview struct {
-	Files   int                `json:"files"`
-	Bytes   int64              `json:"bytes"`
-	Largest []workdir.File     `json:"largest"`
-	Omitted []workdir.Omission `json:"omitted"`
+	Files        int                `json:"files"`
+	Bytes        int64              `json:"bytes"`
+	Largest      []workdir.File     `json:"largest"`
+	Omitted      []workdir.Omission `json:"omitted"`
+	OutsideLinks []workdir.Link     `json:"outside_links,omitempty"`
 }
 
 func (d draft) policy() job.Policy {
@@ -73,7 +74,7 @@ func (a *app) dryRun(d draft) error {
 	wholeTimeout := spec.AtLeast(record.MostUSD(d.policy()))
 	p.MaxCostUSD = float64(min(wholeTimeout, cmp.Or(p.Job.Budget, spec.USD(math.Inf(1)))))
 	if d.files != nil {
-		p.Upload = &uploadPreview{len(d.files.Files), d.files.Bytes, d.files.Largest(shownFiles), d.files.Omitted}
+		p.Upload = &uploadPreview{len(d.files.Files), d.files.Bytes, d.files.Largest(shownFiles), d.files.Omitted, d.files.OutsideLinks}
 	}
 	if a.json {
 		return a.printJSON(p)

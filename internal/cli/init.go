@@ -14,7 +14,7 @@ import (
 )
 
 const starterJob = `gpu: H100:1          # also H100:8, A100, L4, T4 or none
-workdir: .           # uploaded, less what .gitignore and .mayflyignore name
+workdir: .           # uploaded, less credentials and what git or .mayflyignore ignores
 timeout: 1h
 # image: ghcr.io/acme/train:1.4    # else the command runs on the VM itself
 # secrets: {HF_TOKEN: hf-token}    # names in Secret Manager

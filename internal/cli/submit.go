@@ -6,6 +6,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"os"
+	"slices"
 	"strings"
 	"time"
 
@@ -16,6 +17,7 @@ import (
 	"mayfly.dev/mayfly/internal/show"
 	"mayfly.dev/mayfly/internal/spec"
 	"mayfly.dev/mayfly/internal/transfer"
+	"mayfly.dev/mayfly/internal/workdir"
 )
 
 // answerLimit is how long submit and cancel wait to hear that their command is saved.
@@ -31,23 +33,27 @@ func (a *app) submitCommand() *cobra.Command {
   mayfly submit --dry-run job.yaml`,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			ctx := cmd.Context()
-			c, id, err := a.start(ctx, o, false)
-			switch {
-			case err != nil || o.dryRun:
-				return err
-			case !a.json:
-				a.print("%s", id)
-				return nil
+			c, ids, err := a.startAll(ctx, o, false)
+			for _, id := range ids {
+				err = errors.Join(err, a.printSubmitted(ctx, c, id))
 			}
-			status, err := c.Status(ctx, id)
-			if err != nil {
-				return err
-			}
-			return a.printJSON(status)
+			return err
 		},
 	}
 	o.bind(cmd)
 	return cmd
+}
+
+func (a *app) printSubmitted(ctx context.Context, c *client.Client, id string) error {
+	if !a.json {
+		a.print("%s", id)
+		return nil
+	}
+	status, err := c.Status(ctx, id)
+	if err != nil {
+		return err
+	}
+	return a.printJSON(status)
 }
 
 func (a *app) runCommand() *cobra.Command {
@@ -64,11 +70,12 @@ With neither, the job is ` + defaultFile + `. With --json the job's output goes 
 		Example: `  mayfly run --local -- python train.py --epochs 3
   mayfly run job.yaml --id "ci-$RUN_ID"`,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			c, id, err := a.start(cmd.Context(), o, true)
-			if err != nil || o.dryRun {
+			defer outliveClosedPipes()()
+			c, ids, err := a.startAll(cmd.Context(), o, true)
+			if err != nil {
 				return err
 			}
-			return a.awaitWithOutput(cmd.Context(), c, id)
+			return a.awaitAll(cmd.Context(), c, ids)
 		},
 	}
 	o.bind(cmd)
@@ -89,7 +96,11 @@ func (a *app) start(ctx context.Context, o jobOptions, insist bool) (*client.Cli
 	if err != nil {
 		return nil, "", err
 	}
-	if o.dryRun {
+	return a.startDraft(ctx, d, o.dryRun, insist)
+}
+
+func (a *app) startDraft(ctx context.Context, d draft, dryRun, insist bool) (*client.Client, string, error) {
+	if dryRun {
 		return nil, "", a.dryRun(d)
 	}
 	c, err := a.connect(ctx)
@@ -106,6 +117,7 @@ func (a *app) start(ctx context.Context, o jobOptions, insist bool) (*client.Cli
 // submit uploads and publishes a job. If insist is set it waits for the controller's answer however long that takes.
 func (a *app) submit(ctx context.Context, c *client.Client, d draft, insist bool) error {
 	a.say("Job %s", d.job.ID)
+	d.job.IgnoreRules = "" // They have chosen the files, and are no part of what runs.
 	upload := func() error { return nil }
 	if d.files != nil {
 		archive, name, err := pack(d)
@@ -160,7 +172,9 @@ const discardLimit = 5 * time.Second
 
 func (a *app) upload(ctx context.Context, c *client.Client, d draft, archive, name string) error {
 	a.say("Workdir: %s, %s", show.Counted(len(d.files.Files), "file"), size(d.files.Bytes))
-	if omitted := d.files.Omitted; len(omitted) > 0 {
+	// Credentials have been named already.
+	omitted := slices.DeleteFunc(slices.Clone(d.files.Omitted), func(o workdir.Omission) bool { return o.Credential })
+	if len(omitted) > 0 {
 		var names []string
 		for _, omission := range omitted[:min(len(omitted), shownFiles)] {
 			names = append(names, omission.Path)

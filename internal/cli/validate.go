@@ -15,20 +15,35 @@ func (a *app) validateCommand() *cobra.Command {
 		Args:    cobra.MaximumNArgs(1),
 		RunE: func(_ *cobra.Command, args []string) error {
 			args = append(args, defaultFile)
-			job, err := a.read(jobOptions{file: args[0]}, a.market(nil))
+			stages, err := a.stagesOf(jobOptions{file: args[0]})
 			if err != nil {
-				return a.withProblems(err)
+				return err
 			}
-			if dir, isLocal := localWorkdir(job, args[0]); isLocal {
-				if info, err := os.Stat(dir); err != nil || !info.IsDir() {
-					a.say("Note: the workdir %s is not a folder on this machine.", dir)
+			for _, stage := range stages {
+				if err := a.validate(stage); err != nil {
+					return err
 				}
 			}
-			if a.json {
-				return a.printJSON(job.WithDefaults())
+			if !a.json {
+				a.print("%s is valid.", args[0])
 			}
-			a.print("%s is valid.", args[0])
 			return nil
 		},
 	}
+}
+
+func (a *app) validate(o jobOptions) error {
+	job, err := a.read(o, a.market(nil))
+	if err != nil {
+		return a.withProblems(err)
+	}
+	if dir, isLocal := localWorkdir(job, o.file); isLocal {
+		if info, err := os.Stat(dir); err != nil || !info.IsDir() {
+			a.say("Note: the workdir %s is not a folder on this machine.", dir)
+		}
+	}
+	if a.json {
+		return a.printJSON(job.WithDefaults())
+	}
+	return nil
 }

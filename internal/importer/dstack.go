@@ -191,7 +191,7 @@ func (c *conversion) dstackFiles(root *value) {
 		if onInstance := volume.has("instance_path") || path.IsAbs(name); onInstance && !soundsLikeCheckpoints.MatchString(target) {
 			volume.drop("a VM's disk ends with its job, so write results to $MAYFLY_OUTPUT_DIR")
 		} else if target != "" {
-			c.written(volume, target)
+			c.written(volume, target, "")
 		}
 	}
 	if !root.has("repos", "files") {

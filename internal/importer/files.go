@@ -80,8 +80,8 @@ func (c *conversion) bucket(at *value, target, address string, copied bool) {
 
 var soundsLikeCheckpoints = regexp.MustCompile(`(?i)checkpoint|ckpt`)
 
-// written stands in for storage that the job writes to.
-func (c *conversion) written(at *value, target string) {
+// written stands in for storage that the job writes to, and that has a name.
+func (c *conversion) written(at *value, target, storage string) {
 	folder, kept := c.folderFor(writtenDir, target), "is published as artifacts; make it the job's checkpoint if it must outlive a preemption"
 	c.job.Output = writtenDir
 	if c.job.Checkpoint == "" && soundsLikeCheckpoints.MatchString(target) {
@@ -90,7 +90,11 @@ func (c *conversion) written(at *value, target string) {
 	c.preparations = append(c.preparations, "mkdir -p "+quote(folder))
 	c.link(target, folder)
 	at.accept()
-	c.note(at, "the storage itself is neither read nor written: %s starts empty, and %s", target, kept)
+	start := "empty"
+	if earlier := c.inherit(storage, folder); earlier != "" {
+		start = "as " + earlier + " left it"
+	}
+	c.note(at, "the storage itself is neither read nor written: %s starts %s, and %s", target, start, kept)
 }
 
 var leadingParents = regexp.MustCompile(`^(\.\.(/|$))*`)

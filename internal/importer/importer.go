@@ -31,17 +31,27 @@ type Result struct {
 	// YAML is the job as a file, and Job is what the validator read from it.
 	YAML string   `json:"yaml"`
 	Job  spec.Job `json:"job"`
+	// Jobs are the stages of a pipeline. YAML then has a document for each, and Job is the first.
+	Jobs []spec.Job `json:"jobs,omitempty"`
 	// Notes name what was changed or left out, by the line of the original.
 	Notes []spec.Problem `json:"notes"`
 }
 
+// Options are what the user adds to a file.
+type Options struct {
+	// Set holds the values of a template's placeholders.
+	Set map[string]string
+	// ID is the job's, or the start of each stage's.
+	ID string
+}
+
 // Recognise returns the tool whose own keys a file has, if any.
 func Recognise(data []byte) Tool {
-	tree, err := spec.ReadTree(data)
+	documents, err := newTemplate(data, nil).documents()
 	if err != nil {
 		return ""
 	}
-	return toolOf(new(conversion).wrap(tree, ""))
+	return toolOf(new(conversion).wrap(documents[len(documents)-1], ""))
 }
 
 func toolOf(root *value) Tool {
@@ -58,16 +68,36 @@ func toolOf(root *value) Tool {
 }
 
 // Import converts a file. Its error is always spec.Problems, with the lines of that file.
-func Import(data []byte) (Result, error) {
-	tree, err := spec.ReadTree(data)
-	if err != nil {
-		return Result{}, withPipelineAdvice(err)
+func Import(data []byte, o Options) (Result, error) {
+	file := newTemplate(data, o.Set)
+	if len(file.unused) > 0 {
+		return Result{}, spec.Problems{{Message: "--set: the file has no placeholder called " + strings.Join(file.unused, " or ")}}
 	}
-	c := &conversion{market: placement.WholeMarket(), origins: map[string]*value{}, notes: []spec.Problem{}}
-	root := c.wrap(tree, "")
+	documents, err := file.documents()
+	if err != nil {
+		return Result{}, err
+	}
+	if len(documents) > 1 {
+		return importPipeline(documents, o.ID)
+	}
+	c := newConversion()
+	c.job.ID = o.ID
+	return c.convert(c.wrap(documents[0], ""))
+}
+
+func newConversion() *conversion {
+	return &conversion{market: placement.WholeMarket(), origins: map[string]*value{}, notes: []spec.Problem{}}
+}
+
+func (c *conversion) convert(root *value) (Result, error) {
+	c.job.ID = cmp.Or(c.stage.id, c.job.ID)
+	if c.stage.after != "" {
+		c.job.After = []string{c.stage.after}
+	}
 	switch c.tool = toolOf(root); {
 	case c.tool == Batch:
 		c.batch(root)
+		c.checkPlaceholders(root)
 	case c.tool == Dstack:
 		c.dstack(root)
 	case c.tool == "" && !root.has("run", "setup"):
@@ -91,16 +121,10 @@ func Import(data []byte) (Result, error) {
 	return c.result()
 }
 
-func withPipelineAdvice(err error) error {
-	if problems, ok := errors.AsType[spec.Problems](err); ok && strings.Contains(problems[0].Message, "second document") {
-		problems[0].Message += ". Import each stage of a pipeline from a file of its own, and join them with after"
-	}
-	return err
-}
-
 // conversion is one file on its way to a job.
 type conversion struct {
 	tool   Tool
+	stage  stage
 	market placement.Market
 	job    spec.Job
 	wanted hardware
@@ -150,7 +174,7 @@ var placeholder = regexp.MustCompile(`"[^"]*(\$\{\w+\}|<[A-Z_ ]+>)`)
 
 func (c *conversion) refusal() error {
 	if slices.ContainsFunc(c.refusals, func(p spec.Problem) bool { return placeholder.MatchString(p.Message) }) {
-		c.refuse(nil, "the file seems to be a template; fill in its placeholders first")
+		c.refuse(nil, "the file seems to be a template; fill in its placeholders with --set NAME=value")
 	}
 	return spec.Problems(byLine(c.refusals))
 }
@@ -158,7 +182,12 @@ func (c *conversion) refusal() error {
 // byLine puts what concerns the whole file last.
 func byLine(problems []spec.Problem) []spec.Problem {
 	slices.SortStableFunc(problems, func(a, b spec.Problem) int { return cmp.Compare(uint(a.Line-1), uint(b.Line-1)) })
-	return slices.Compact(problems)
+	seen := map[spec.Problem]bool{}
+	return slices.DeleteFunc(problems, func(p spec.Problem) bool {
+		repeated := seen[p]
+		seen[p] = true
+		return repeated
+	})
 }
 
 func (v *value) problem(format string, args ...any) spec.Problem {

@@ -116,7 +116,7 @@ allocationPolicy:
 
 func imported(t *testing.T, file string) Result {
 	t.Helper()
-	result, err := Import([]byte(file))
+	result, err := Import([]byte(file), Options{})
 	require.NoError(t, err, file)
 	return result
 }
@@ -125,7 +125,7 @@ func (r Result) notes() string { return spec.Problems(r.Notes).Error() }
 
 func TestKeysCarryOver(t *testing.T) {
 	for file, want := range map[string]string{
-		skyTask: `{"name":"tune","gpu":"A100:4","cpus":8,"memory":"64GB","disk":"512GB","image":"ghcr.io/acme/tune:2","workdir":"src","run":"",
+		skyTask: `{"name":"tune","gpu":"A100:4","cpus":8,"memory":"64GB","disk":"512GB","image":"ghcr.io/acme/tune:2","workdir":"src","ignore_rules":"skypilot","run":"",
 			"env":{"VERSION":"3.10","BUCKET":"acme-data","EMPTY":""},"secrets":{"HF_TOKEN":"hf-token"},"labels":{"team":"vision"},"retries":2,
 			"inputs":{"attached/corpus":"gs://acme-data/corpus"},"mounts":{"attached/images":"gs://acme-data/images"},
 			"checkpoint":"written/ckpt","output":"written","regions":["europe-west4"],"capacity":["spot"],"max_price":40,"nodes":2}`,
@@ -156,7 +156,7 @@ func TestNothingIsDroppedInSilence(t *testing.T) {
 				continue
 			}
 			changed := slices.Insert(slices.Clone(lines), i, line[:len(line)-len(key)]+"novel: ../../x\n")
-			result, err := Import([]byte(strings.Join(changed, "")))
+			result, err := Import([]byte(strings.Join(changed, "")), Options{})
 			if err != nil {
 				require.ErrorContains(t, err, "novel")
 			} else if !strings.Contains(result.YAML, "novel") {
@@ -225,13 +225,14 @@ func TestNearestGPU(t *testing.T) {
 
 func TestRefusals(t *testing.T) {
 	for file, want := range map[string]string{
-		"":                                            "not a SkyPilot task",
-		"[run]":                                       "not a SkyPilot task",
-		"run: x\ngpu: L4":                             "a Mayfly job already",
-		"run: x\nservice: {replicas: 2}":              "line 2: service: a service answers requests",
-		"pool: {workers: 2}":                          "line 1: pool: a pool keeps workers",
-		"resources: {cpus: 2}":                        "a cluster and not a job",
-		"name: a\n---\nrun: x":                        "line 3: a second document starts here; a file holds one job. Import each stage",
+		"":                               "not a SkyPilot task",
+		"[run]":                          "not a SkyPilot task",
+		"run: x\ngpu: L4":                "a Mayfly job already",
+		"run: x\nservice: {replicas: 2}": "line 2: service: a service answers requests",
+		"pool: {workers: 2}":             "line 1: pool: a pool keeps workers",
+		"resources: {cpus: 2}":           "a cluster and not a job",
+		"name: a\nexecution: parallel\n---\nrun: x":   "line 2: execution: these tasks run together",
+		"run: x\n---\nresources: {cpus: 2}":           "line 3: it has no run",
 		"type: service\nport: 80":                     "line 1: type: a service",
 		"type: fleet":                                 "a fleet is not a job",
 		"type: dev-environment":                       "nobody logs in",
@@ -246,7 +247,7 @@ func TestRefusals(t *testing.T) {
 		"run: x\nresources: {accelerators: tpu-v2-8}": "not a GPU",
 		"run: x\nresources: {accelerators: Z9}":       `the GPU "Z9" is not known`,
 	} {
-		_, err := Import([]byte(file))
+		_, err := Import([]byte(file), Options{})
 		require.ErrorAs(t, err, new(spec.Problems), file)
 		assert.ErrorContains(t, err, want, file)
 	}

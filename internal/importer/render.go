@@ -21,6 +21,8 @@ type page struct {
 
 func render(from Tool, j spec.Job) (text string, keyAt map[int]string) {
 	p := page{lines: []string{"# Imported from " + string(from) + "."}, keyAt: map[int]string{}}
+	scalar(&p, "id", j.ID)
+	list(&p, "after", j.After)
 	scalar(&p, "name", j.Name)
 	if len(j.GPU) == 1 {
 		scalar(&p, "gpu", j.GPU[0])
@@ -43,6 +45,7 @@ func render(from Tool, j spec.Job) (text string, keyAt map[int]string) {
 	scalar(&p, "priority", j.Priority)
 	scalar(&p, "image", j.Image)
 	scalar(&p, "workdir", j.Workdir)
+	scalar(&p, "ignore_rules", j.IgnoreRules)
 	scalar(&p, "checkpoint", j.Checkpoint)
 	scalar(&p, "output", j.Output)
 	p.mapping("labels", j.Labels)

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"mayfly.dev/mayfly/internal/placement"
+	"mayfly.dev/mayfly/internal/spec"
 )
 
 const (
@@ -41,7 +42,10 @@ func (c *conversion) skyPilot(root *value) {
 		c.skyMount(mount)
 	}
 	for _, volume := range root.get("volumes").entries() {
-		c.written(volume, volume.Key)
+		c.written(volume, volume.Key, cmp.Or(volume.peek(), volume.get("name").peek()))
+	}
+	if c.job.Workdir != "" {
+		c.job.IgnoreRules = spec.IgnoreAsSkyPilot
 	}
 	c.linkWorkdirFor(setup.peek() + run.peek())
 	root.get("config").drop("these are settings of SkyPilot itself")
@@ -184,7 +188,7 @@ func (c *conversion) skyMount(v *value) {
 	case len(unset) > 0:
 		v.drop("it needs $%s; give that a value in envs, and import again", unset[0])
 	case from == nil:
-		c.written(v, target)
+		c.written(v, target, os.Expand(v.get("name").peek(), func(name string) string { return cmp.Or(c.job.Env[name], name) }))
 	case from.IsList:
 		for _, source := range sources {
 			c.local(v, path.Join(target, path.Base(source)), source)

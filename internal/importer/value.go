@@ -18,6 +18,8 @@ type value struct {
 	path     string
 	children []*value
 	read     bool
+	// used is set where the text itself was asked for, and not only accepted or dropped.
+	used bool
 }
 
 func (c *conversion) wrap(tree spec.Tree, path string) *value {
@@ -115,7 +117,7 @@ func (v *value) text() string {
 	if len(v.children) > 0 {
 		v.c.refuse(v, "expected a single value; quote text that holds \": \" or starts with a bracket")
 	}
-	v.read = true
+	v.read, v.used = true, true
 	return v.Text
 }
 

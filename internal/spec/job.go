@@ -38,6 +38,9 @@ type Job struct {
 	Regions  []string             `json:"regions,omitempty"`
 	Capacity []placement.Capacity `json:"capacity,omitempty"`
 
+	// IgnoreRules chooses the files of a workdir that is a folder.
+	IgnoreRules IgnoreRules `json:"ignore_rules,omitzero"`
+
 	// Checkpoint and Output are clean paths inside the working directory.
 	Checkpoint string            `json:"checkpoint,omitzero"`
 	Output     string            `json:"output,omitzero"`

@@ -49,6 +49,8 @@ var keys = map[string]key{
 	"regions":  {value{(*decoder).regions, oneOrList(among((*placement.Catalog).Regions))}, "The job never runs elsewhere."},
 	"capacity": {value{(*decoder).capacity, oneOrList(among(capacities))}, "Kinds of capacity, in order of preference. Default spot."},
 
+	"ignore_rules": {value{(*decoder).ignoreRules, among(ignoreChoices)}, "Whose rules leave files out of the upload: git, or skypilot for a .skyignore. Default git."},
+
 	"checkpoint":  {folder("runs/ckpt", func(j *Job) *string { return &j.Checkpoint }), "Where in the working directory the script saves checkpoints."},
 	"output":      {folder("out", func(j *Job) *string { return &j.Output }), "Where in the working directory the script writes its results."},
 	"resume_args": {value{(*decoder).resumeArgs, oneOrList(anyText)}, "Arguments added to run when a checkpoint was restored."},

@@ -45,6 +45,7 @@ labels: {client: Acme}
 timeout: 1d6h
 idle: 20m
 keep: newest
+ignore_rules: skypilot
 retries: 2
 regions: [europe-west4]
 capacity: [spot, on-demand]
@@ -70,8 +71,9 @@ func TestEveryKey(t *testing.T) {
 		Timeout: spec.Duration(30 * time.Hour), Idle: spec.Duration(20 * time.Minute), Retries: 2, Regions: []string{"europe-west4"},
 		Capacity:   []placement.Capacity{placement.Spot, placement.OnDemand},
 		Checkpoint: "runs/ckpt", Output: "runs", ResumeArgs: []string{"--resume"}, ResumeFrom: "ci-0.r2", Keep: spec.KeepNewest,
-		Mounts:   map[string]string{"big": "gs://acme/images"},
-		MaxPrice: 120, Budget: 3000, Work: spec.Duration(24 * time.Hour), Deadline: spec.Duration(36 * time.Hour),
+		IgnoreRules: spec.IgnoreAsSkyPilot,
+		Mounts:      map[string]string{"big": "gs://acme/images"},
+		MaxPrice:    120, Budget: 3000, Work: spec.Duration(24 * time.Hour), Deadline: spec.Duration(36 * time.Hour),
 	}, job)
 
 	var written map[string]any

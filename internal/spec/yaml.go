@@ -39,7 +39,7 @@ func readYAML(data []byte) (*node, error) {
 	case len(documents) == 0:
 		return &node{kind: mappingNode}, nil
 	case len(documents) > 1:
-		return nil, Problems{{Line: documents[1].Line, Message: "a second document starts here; a file holds one job"}}
+		return nil, Problems{{Line: documents[1].Line, Message: "a second document starts here; a file holds one job, or for run and submit several that each have an id"}}
 	}
 	root := r.read(documents[0])
 	if len(r.problems) > 0 {

@@ -2,104 +2,126 @@ package workdir
 
 import (
 	"errors"
-	"fmt"
 	"io/fs"
 	"os"
+	"path"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 
-	"github.com/go-git/go-git/v5/plumbing/format/gitignore"
+	"mvdan.cc/sh/v3/pattern"
 )
+
+// The names of the ignore files.
+const (
+	gitIgnore    = ".gitignore"
+	mayflyIgnore = ".mayflyignore"
+	skyIgnore    = ".skyignore"
+)
+
+// verdict is what ignore rules say of a path. It is zero if none of them matches.
+type verdict struct {
+	// source is the file and the line that decided.
+	source   string
+	excluded bool
+}
 
 // rule is one line of an ignore file.
 type rule struct {
-	pattern gitignore.Pattern
-	source  string
-	// ownName is set for a pattern without a slash, which judges a file by its own name alone.
-	ownName bool
+	verdict
+	// dir is the folder from which the pattern counts, with a slash at its end.
+	dir         string
+	pattern     *regexp.Regexp
+	foldersOnly bool
 }
 
-// rules are in rising order of priority. Any line of a .mayflyignore outranks git's.
-type rules struct{ git, mayfly []rule }
+// rules are in rising order of priority.
+type rules []rule
 
-func segments(path string) []string {
-	return strings.FieldsFunc(filepath.ToSlash(path), func(r rune) bool { return r == '/' })
-}
-
-func readRules(dir, name string) ([]rule, error) {
-	data, err := os.ReadFile(filepath.Join(dir, name))
+// readRules reads an ignore file whose patterns count from dir. A file that is absent has none.
+func readRules(file, dir string) (rules, error) {
+	data, err := os.ReadFile(file)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, nil
 	}
-	var list []rule
+	var list rules
+	name := filepath.Base(file)
 	for line := range strings.Lines(strings.TrimPrefix(string(data), "\ufeff")) {
-		if line = strings.TrimRight(line, "\r\n"); strings.TrimSpace(line) == "" || strings.HasPrefix(line, "#") {
-			continue
+		line = strings.TrimRight(line, "\r\n")
+		text := line
+		if name == skyIgnore {
+			text = fromSkyPilot(line)
 		}
-		r := rule{source: fmt.Sprintf("%s: %s", name, line), ownName: !strings.Contains(strings.TrimRight(line, "/ "), "/")}
-		domain := segments(dir)
-		if r.ownName {
-			domain = nil
+		if r, ok := parseRule(text); ok {
+			r.source = name + ": " + line
+			r.dir = strings.TrimSuffix(filepath.ToSlash(dir), "/") + "/"
+			list = append(list, r)
 		}
-		r.pattern = gitignore.ParsePattern(line, domain)
-		list = append(list, r)
 	}
 	return list, err
 }
 
-// within adds a directory's own ignore files.
-func (r rules) within(dir string) (rules, error) {
-	git, gitErr := readRules(dir, ".gitignore")
-	mayfly, mayflyErr := readRules(dir, ".mayflyignore")
-	return rules{git: slices.Concat(r.git, git), mayfly: slices.Concat(r.mayfly, mayfly)}, errors.Join(gitErr, mayflyErr)
+// parseRule reads a line in git's syntax. It reports false for one that can match nothing.
+func parseRule(line string) (r rule, ok bool) {
+	glob := strings.TrimRight(line, " ")
+	if strings.HasSuffix(glob, `\`) && glob != line {
+		glob += " "
+	}
+	if glob == "" || strings.HasPrefix(glob, "#") {
+		return r, false
+	}
+	glob, negated := strings.CutPrefix(glob, "!")
+	r.excluded = !negated
+	glob, r.foldersOnly = strings.CutSuffix(glob, "/")
+	if !strings.Contains(glob, "/") {
+		glob = "**/" + glob
+	}
+	expression, err := pattern.Regexp(strings.TrimPrefix(glob, "/"), pattern.Filenames|pattern.EntireString|pattern.GlobLeadingDot)
+	if err == nil {
+		r.pattern, err = regexp.Compile(expression)
+	}
+	return r, err == nil
 }
 
-// excludes returns the line that leaves a path out, or nothing.
-func (r rules) excludes(path string, isDir bool) string {
-	whole := segments(path)
-	for _, list := range [][]rule{r.mayfly, r.git} {
-		for _, candidate := range slices.Backward(list) {
-			// The library also matches a path by its parents. Those were judged on the way down, and
-			// may have been let back in.
-			subject := whole
-			if candidate.ownName {
-				subject = whole[len(whole)-1:]
-			} else if candidate.pattern.Match(whole[:len(whole)-1], true) != gitignore.NoMatch && !strings.HasSuffix(candidate.source, "**") {
-				continue
-			}
-			switch candidate.pattern.Match(subject, isDir) {
-			case gitignore.Exclude:
-				return candidate.source
-			case gitignore.Include:
-				return ""
-			case gitignore.NoMatch:
-			}
-		}
+// fromSkyPilot puts a line of a .skyignore in git's syntax. SkyPilot trims it, knows no "!", and
+// matches it at any depth unless it starts with a slash.
+func fromSkyPilot(line string) string {
+	line = strings.TrimSpace(line)
+	if line == "" || line[0] == '#' || line[0] == '/' {
+		return line
 	}
-	return ""
+	if strings.HasSuffix(line, "/") {
+		return "**/" + path.Clean(line) + "/"
+	}
+	return "**/" + path.Clean(line)
 }
 
-// rulesAbove gathers the ignore files between a git repository's top and dir. If they leave dir
-// itself out, it is no part of that repository and they do not apply.
-func rulesAbove(dir string) (rules, error) {
-	chain := []string{dir}
-	for {
-		if _, err := os.Lstat(filepath.Join(chain[0], ".git")); err == nil {
-			break
-		}
-		if filepath.Dir(chain[0]) == chain[0] {
-			return rules{}, nil
-		}
-		chain = slices.Insert(chain, 0, filepath.Dir(chain[0]))
-	}
-	var r rules
-	r.git, _ = readRules(chain[0], ".git/info/exclude") // In a linked worktree .git is a file.
-	for i, parent := range chain[:len(chain)-1] {
-		var err error
-		if r, err = r.within(parent); err != nil || r.excludes(chain[i+1], true) != "" {
-			return rules{}, err
+// with adds the rules of an ignore file in a folder.
+func (list rules) with(dir, name string) (rules, error) {
+	own, err := readRules(filepath.Join(dir, name), dir)
+	return slices.Concat(list, own), err
+}
+
+// judge looks at a path alone. The folders above it were judged on the way down.
+func (list rules) judge(file string, isDir bool) verdict {
+	for _, r := range slices.Backward(list) {
+		if r.matches(file, isDir) {
+			return r.verdict
 		}
 	}
-	return r, nil
+	return verdict{}
+}
+
+func (r rule) matches(file string, isDir bool) bool {
+	below, inside := strings.CutPrefix(filepath.ToSlash(file), r.dir)
+	return inside && (isDir || !r.foldersOnly) && r.pattern.MatchString(below)
+}
+
+// admitting drops the rules that leave a folder out, and keeps the others.
+func (list rules) admitting(dir string) rules {
+	if !list.judge(dir, true).excluded {
+		return list
+	}
+	return slices.DeleteFunc(slices.Clone(list), func(r rule) bool { return r.excluded && r.matches(dir, true) })
 }

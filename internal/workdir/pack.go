@@ -29,17 +29,14 @@ func (l *Listing) Pack(out io.Writer) (string, error) {
 	return hex.EncodeToString(hash.Sum(nil)), errors.Join(archive.Close(), zipped.Close())
 }
 
-func (l *Listing) add(archive *tar.Writer, hash io.Writer, file File) (err error) {
+func (l *Listing) add(archive *tar.Writer, hash io.Writer, file File) error {
 	source := filepath.Join(l.Dir, file.Path)
 	header := &tar.Header{Name: file.Path, Mode: 0o755}
 	switch {
 	case file.mode.IsDir():
 		header.Typeflag = tar.TypeDir
 	case file.mode.Type() == fs.ModeSymlink:
-		header.Typeflag = tar.TypeSymlink
-		if header.Linkname, err = os.Readlink(source); err != nil {
-			return err
-		}
+		header.Typeflag, header.Linkname = tar.TypeSymlink, file.target
 	default:
 		header.Typeflag, header.Size = tar.TypeReg, file.Size
 		if file.mode&0o100 == 0 {

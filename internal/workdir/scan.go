@@ -19,34 +19,51 @@ type File struct {
 	Path string `json:"path"`
 	Size int64  `json:"bytes"`
 	mode fs.FileMode
+	// target is what a link holds.
+	target string
 }
 
 // Omission is something left out, and why.
 type Omission struct {
 	Path   string `json:"path"`
 	Reason string `json:"reason"`
+	// Credential marks a file that seems to hold a password or a key.
+	Credential bool `json:"credential,omitzero"`
 }
 
 // Listing is what a directory would upload.
 type Listing struct {
-	Dir     string
-	Files   []File
-	Bytes   int64
-	Omitted []Omission
+	Dir          string
+	Files        []File
+	Bytes        int64
+	Omitted      []Omission
+	OutsideLinks []Link
+	// Warnings say where the choice of files may not be git's.
+	Warnings []string
+
 	// never is a directory that must not be uploaded, though it may lie inside this one.
 	never fs.FileInfo
 	// home is the user's, whose hidden files hold their credentials.
-	home     fs.FileInfo
-	maxFiles int
+	home         fs.FileInfo
+	maxFiles     int
+	repositories []*repository
 }
 
-// Scan lists a directory, honouring .gitignore and .mayflyignore. It leaves out mayflyHome, which holds tokens.
+// Options say how a directory is scanned.
+type Options struct {
+	// MayflyHome is left out, as it holds tokens.
+	MayflyHome string
+	// SkyPilot lets a .skyignore at the top take the place of git's ignore rules.
+	SkyPilot bool
+}
+
+// Scan lists what git would call the project, less untracked credentials. A .mayflyignore has the last word.
 // It stops at the first file that is one too many.
-func Scan(dir, mayflyHome string) (*Listing, error) {
-	return scanUpTo(transfer.WorkdirLimits.Files, dir, mayflyHome)
+func Scan(dir string, o Options) (*Listing, error) {
+	return scanUpTo(transfer.WorkdirLimits.Files, dir, o)
 }
 
-func scanUpTo(maxFiles int, dir, mayflyHome string) (*Listing, error) {
+func scanUpTo(maxFiles int, dir string, o Options) (*Listing, error) {
 	dir, err := filepath.Abs(dir)
 	if err != nil {
 		return nil, err
@@ -59,18 +76,23 @@ func scanUpTo(maxFiles int, dir, mayflyHome string) (*Listing, error) {
 		return nil, err
 	}
 	l := &Listing{Dir: dir, maxFiles: maxFiles}
-	l.never, _ = os.Stat(mayflyHome) // What does not exist cannot be uploaded.
+	l.never, _ = os.Stat(o.MayflyHome) // What does not exist cannot be uploaded.
 	if home, err := os.UserHomeDir(); err == nil {
 		l.home, _ = os.Stat(home)
 	}
-	inherited, err := rulesAbove(dir)
+	defer func() {
+		for _, repo := range l.repositories {
+			repo.close()
+		}
+	}()
+	inherited, err := l.scopeAbove(o.SkyPilot)
 	if err != nil {
 		return nil, err
 	}
 	return l, l.scan("", inherited)
 }
 
-func (l *Listing) scan(dir string, outer rules) error {
+func (l *Listing) scan(dir string, outer scope) error {
 	entries, err := os.ReadDir(filepath.Join(l.Dir, dir))
 	if err != nil {
 		return err
@@ -78,7 +100,7 @@ func (l *Listing) scan(dir string, outer rules) error {
 	if len(entries) == 0 && dir != "" {
 		l.Files = append(l.Files, File{Path: dir, mode: fs.ModeDir})
 	}
-	ignore, err := outer.within(filepath.Join(l.Dir, dir))
+	s, err := l.enter(outer, filepath.Join(l.Dir, dir))
 	if err != nil {
 		return err
 	}
@@ -89,22 +111,62 @@ func (l *Listing) scan(dir string, outer rules) error {
 		if err != nil {
 			return err
 		}
-		switch reason := cmp.Or(l.unfit(here, info), ignore.excludes(filepath.Join(l.Dir, name), entry.IsDir())); {
-		case reason != "":
+		if reason := l.unfit(here, info); reason != "" {
 			l.Omitted = append(l.Omitted, Omission{Path: name, Reason: reason})
-		case entry.IsDir():
-			if err := l.scan(name, ignore); err != nil {
-				return err
-			}
-		default:
-			l.Files = append(l.Files, File{Path: name, Size: info.Size(), mode: info.Mode()})
-			l.Bytes += info.Size()
+		} else if err := l.consider(name, info, s); err != nil {
+			return err
 		}
 		if len(l.Files) > l.maxFiles {
 			return l.tooManyFiles()
 		}
 	}
 	return nil
+}
+
+// consider takes an entry or leaves it out. The first case that fits decides.
+func (l *Listing) consider(name string, info fs.FileInfo, s scope) error {
+	file := filepath.Join(l.Dir, name)
+	own := s.mayfly.judge(file, info.IsDir())
+	ignored, err := s.ignores(file, info.IsDir())
+	if err != nil {
+		return err
+	}
+	tracked := s.repo.tracks(file)
+	var credential string
+	if !tracked {
+		credential = credentialKind(file, info)
+	}
+	switch {
+	case own.excluded:
+		l.Omitted = append(l.Omitted, Omission{Path: name, Reason: own.source})
+	case own != verdict{}:
+		s.admitted = s.admitted || ignored.excluded
+		s.trackedOnly = verdict{}
+		return l.take(name, info, s)
+	case credential != "":
+		l.Omitted = append(l.Omitted, Omission{Path: name, Reason: credential + " that git does not track", Credential: true})
+	case ignored.excluded && (!tracked || s.usesSky):
+		l.Omitted = append(l.Omitted, Omission{Path: name, Reason: ignored.source})
+	default:
+		if ignored.excluded && info.IsDir() {
+			s.trackedOnly = ignored
+		}
+		return l.take(name, info, s)
+	}
+	return nil
+}
+
+func (l *Listing) take(name string, info fs.FileInfo, s scope) (err error) {
+	if info.IsDir() {
+		return l.scan(name, s)
+	}
+	file := File{Path: name, Size: info.Size(), mode: info.Mode()}
+	if info.Mode().Type() == fs.ModeSymlink {
+		file.target, err = l.linkTarget(name)
+	}
+	l.Files = append(l.Files, file)
+	l.Bytes += file.Size
+	return err
 }
 
 func (l *Listing) tooManyFiles() error {

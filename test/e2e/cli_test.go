@@ -134,3 +134,23 @@ func TestListIsNewestFirst(t *testing.T) {
 		assert.Contains(t, c.Expect(badInput, command, "nobody").Stderr, "no such job")
 	}
 }
+
+func TestAClosedPipeSaysThatTheJobGoesOn(t *testing.T) {
+	c := newCloud(t)
+	c.Write("job.yaml", "id: job\ngpu: none\nrun: while echo line; do sleep .1; done")
+	for _, command := range []string{"run job.yaml", "logs -f job"} {
+		piped := c.Command("bash", "-c", `set -o pipefail; "$0" `+command+` | head -1`, harness.Binary("mayfly")).Expect(141)
+		assert.Equal(t, "line\n", piped.Stdout)
+		assert.Contains(t, piped.Stderr, "Job job continues")
+	}
+	c.Do("cancel", "job")
+}
+
+func TestCredentialsAndOutsideLinksAreNamedBeforeAnythingBills(t *testing.T) {
+	c := newCloud(t)
+	c.Write(".env", "TOKEN=abc")
+	c.Command("ln", "-s", "../common", "common").Expect(0)
+	said := c.Expect(0, "submit", "--dry-run", "--", "true").Stderr
+	assert.Contains(t, said, "Credentials stay behind: .env")
+	assert.Contains(t, said, "the link common leads out of the workdir, to ../common")
+}

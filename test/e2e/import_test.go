@@ -103,3 +103,28 @@ func TestImportOnTheCommandLine(t *testing.T) {
 	assert.Empty(t, c.Expect(badInput, "import", "service.yml").Stdout)
 	assert.Contains(t, c.Expect(badInput, "import", "--json", "service.yml").Stdout, `"line": 1`)
 }
+
+// The stages of a SkyPilot pipeline run in turn, and share a bucket.
+func TestAnImportedPipelineRuns(t *testing.T) {
+	c := newCloud(t)
+	c.Write("code/.gitignore", "built\n")
+	c.Write("code/.skyignore", "private\n")
+	c.Write("code/built", "")
+	c.Write("code/private", "")
+	c.Write("theirs.yaml", `name: tune
+---
+name: train
+workdir: code
+file_mounts: {shared: {name: acme-models}}
+run: ls -d built private > shared/seen 2> /dev/null; mkdir shared/empty
+---
+name: eval
+file_mounts: {models: {name: acme-models}}
+run: cat models/seen; ls models/
+`)
+	c.Write("ours.yaml", c.Do("import", "theirs.yaml"))
+	c.Do("validate", "ours.yaml")
+	c.Expect(badInput, "submit", "ours.yaml", "--id", "one")
+	assert.Equal(t, "built\nempty\nseen\n", c.Do("run", "ours.yaml"))
+	assert.Equal(t, "tune-train\ntune-eval\n", c.Do("submit", "ours.yaml"))
+}
