@@ -161,8 +161,8 @@ func TestUnknownIsNotDead(t *testing.T) {
 
 func TestASilentVMIsDeletedBeforeItIsReplaced(t *testing.T) {
 	s := newStory(t, spec.Job{}).report(1, running)
-	s.after(9 * time.Minute).expect(Running)
-	s.after(2*time.Minute).expect(Running, act(ActDeleteVM, 1))
+	s.sweeps(10).expect(Running)
+	s.sweeps(1).expect(Running, act(ActDeleteVM, 1))
 	s.see(1, Sighting{VM: VM{State: VMStopping}, Agent: s.world[Seat{Launch: 1}].Agent}).expect(Running)
 	s.vanish(1, History{}).expect(Provisioning, act(ActInsert, 2))
 	assert.Equal(t, []Outcome{OutcomeLost}, s.outcomes())
@@ -183,7 +183,7 @@ func TestAVMThatLandsAsItsLaunchExpiresGoesOnIfItsAgentWins(t *testing.T) {
 
 func TestAnAgentThatWinsItsClaimLateGoesOn(t *testing.T) {
 	s := newStory(t, spec.Job{})
-	s.see(1, Sighting{VM: VM{State: VMRunning, Sequence: 9}, Agent: &Agent{}}).after(16*time.Minute).expect(Provisioning, act(ActVoid, 1))
+	s.see(1, Sighting{VM: VM{State: VMRunning, Sequence: 9}, Agent: &Agent{}}).sweeps(16).expect(Provisioning, act(ActVoid, 1))
 	s.report(1, running).expect(Running)
 }
 
@@ -317,7 +317,7 @@ func TestOperatorsHearOfLongWaitsAndSilence(t *testing.T) {
 	s := newStory(t, spec.Job{Regions: []string{"us-east5"}})
 	assert.Empty(t, s.refuse(Refusal{Kind: RefusedStockout}).Alerts)
 	assert.Equal(t, []Alert{AlertLongWait}, s.after(time.Hour).refuse(Refusal{Kind: RefusedStockout}).Alerts)
-	assert.Equal(t, []Alert{AlertSilentAgent}, newStory(t, spec.Job{}).report(1, running).after(time.Hour).Alerts)
+	assert.Equal(t, []Alert{AlertSilentAgent}, newStory(t, spec.Job{}).report(1, running).sweeps(11).Alerts)
 }
 
 func TestAFailedReadDoesNotDeleteAVMThatOnlyHoldsTheName(t *testing.T) {

@@ -26,6 +26,8 @@ func (d *decider) follow(nodes []*Launch) {
 		switch s := d.seen.Launches[l.Seat()]; {
 		case l.Gone:
 		case s.Agent == nil:
+			// What the controller cannot read, the agent may be unable to write.
+			l.Silence = Silence{}
 			d.unsettled = true
 		case s.Agent.Claim == Claimed:
 			d.followAgent(l, s, down[i])
@@ -136,7 +138,7 @@ func (d *decider) followBoot(l *Launch) {
 	switch {
 	case l.Retired != "" || l.Refusal.Kind != "" || l.Preempted || d.CancelRequested:
 	case !l.gotVM() && d.now.After(l.ExpiresAt):
-	case l.gotVM() && d.since(l.StartedAt) > d.policy.BootTimeout:
+	case l.gotVM() && d.silentTooLong(l, l.StartedAt, d.policy.BootTimeout):
 	case d.grouped() && (d.othersFaltered(l) || d.keepsGroupWaiting(l)):
 	default:
 		return
@@ -202,7 +204,7 @@ func (d *decider) followAgent(l *Launch, s Sighting, down bool) {
 		d.endUnreported(l, a)
 	case s.VM.State != VMRunning:
 		// Unknown is not dead, and one that is stopping may still be saving.
-	case cmp.Or(d.seen.BeganAt, d.now).Sub(cmp.Or(s.Agent.HeardAt, l.ClaimedAt)) > d.policy.SilenceTimeout:
+	case d.silentTooLong(l, cmp.Or(s.Agent.HeardAt, l.ClaimedAt), d.policy.SilenceTimeout):
 		// The attempt stays live until Compute confirms the VM gone: the command may still be running.
 		if l.Retired == "" {
 			d.alert(AlertSilentAgent)

@@ -63,7 +63,7 @@ func DefaultPolicy(market placement.Market) Policy {
 		CreateTimeout:  15 * time.Minute,
 		// The metadata server alone can be unreachable for seven minutes after boot.
 		BootTimeout: 15 * time.Minute,
-		// Long enough to outlast a five-minute storage outage.
+		// Long enough to outlast a five-minute fault of the VM's own network.
 		SilenceTimeout: 10 * time.Minute,
 		// What torchrun and DeepSpeed allow their own workers.
 		StopGrace:   30 * time.Second,

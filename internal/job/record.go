@@ -168,6 +168,7 @@ type Launch struct {
 
 	Claim     ClaimState `json:"claim,omitzero"`
 	ClaimedAt time.Time  `json:"claimed_at,omitzero"`
+	Silence   Silence    `json:"silence,omitzero"`
 	Preempted bool       `json:"preempted,omitzero"`
 	// PreemptedAt is when that was first seen.
 	PreemptedAt   time.Time `json:"preempted_at,omitzero"`
