@@ -76,6 +76,10 @@ func (t *attempt) runShift(ctx context.Context) ending {
 	tired := &ending{kind: protocol.EndMoved, message: "its VM was replaced before Compute's run limit could strike a task"}
 	defer time.AfterFunc(time.Duration(t.order.TimeLeft-s.lane.Timeout), func() { s.stopDealing(tired) }).Stop()
 
+	suspectsErr := s.runSuspects(ctx)
+	if suspectsErr != nil {
+		s.stopDealing(suspectsErr)
+	}
 	errs := make([]error, len(s.slots))
 	var slots sync.WaitGroup
 	for i := range s.slots {
@@ -83,7 +87,7 @@ func (t *attempt) runShift(ctx context.Context) ending {
 	}
 	slots.Wait()
 	s.filing.Wait()
-	if errors.Join(errs...) == nil && !s.lostWord.Load() {
+	if suspectsErr == nil && errors.Join(errs...) == nil && !s.lostWord.Load() {
 		return ending{kind: protocol.EndSucceeded, exitCode: new(0)}
 	}
 	return t.blame(context.Cause(s.dealing))
@@ -119,7 +123,7 @@ func (s *shift) prepare(ctx context.Context) (err error) {
 // work keeps one slot busy. It returns nil only if nothing is left for it.
 func (s *shift) work(ctx context.Context, slot int) error {
 	for {
-		t, err := s.deal(ctx)
+		t, err := s.deal(ctx, slot)
 		if t != nil {
 			err = t.run(ctx, slot)
 		}
@@ -136,7 +140,7 @@ func (s *shift) work(ctx context.Context, slot int) error {
 }
 
 // deal returns a task with an attempt begun, or nil if there is none to be had.
-func (s *shift) deal(ctx context.Context) (*task, error) {
+func (s *shift) deal(ctx context.Context, slot int) (*task, error) {
 	for {
 		index, ok := s.takeUp()
 		resumed := ok
@@ -158,6 +162,9 @@ func (s *shift) deal(ctx context.Context) (*task, error) {
 			return nil, err
 		} else if begun {
 			return t, nil
+		}
+		if resumed && len(s.order.Lost) > 0 {
+			s.markAtOnce(ctx, slot) // The task may just have been given up for the VMs that it lost.
 		}
 		s.deck.miss(1)
 	}

@@ -106,7 +106,7 @@ func (t *task) begin(ctx context.Context, next protocol.TaskAttempt) (begun bool
 	if err != nil {
 		return false, err
 	}
-	t.closeLast(next)
+	t.closeLast(s.job.ID)
 	if d.Cancelled = s.isDropped(t.id.Index); !job.ProgressOf(t.job, *d).Over {
 		t.add(next)
 	}
@@ -128,12 +128,12 @@ func (t *task) countUnreported(ctx context.Context, last *protocol.TaskAttempt) 
 }
 
 // closeLast ends an attempt that went with its VM, and corrects one that took a preemption for a fault.
-func (t *task) closeLast(next protocol.TaskAttempt) {
+func (t *task) closeLast(laneID string) {
 	last := t.document.Last()
 	if last == nil {
 		return
 	}
-	known := last.Shift.JobID == next.Shift.JobID
+	known := last.Shift.JobID == laneID
 	switch r, lost := &last.Report, known && slices.Contains(t.shift.order.Lost, last.Shift.Attempt); {
 	case r.Ending == "" && lost:
 		r.Ending, r.Message = protocol.EndBroken, "its VM was lost"

@@ -109,7 +109,7 @@ func (v *visit) take(ctx context.Context, action job.Action) error {
 	case job.ActAnnounce:
 		return v.announce(ctx)
 	case job.ActRing:
-		return v.ring(ctx, record.Key())
+		return v.ask(ctx)
 	case job.ActOpenLane, job.ActCancelLane:
 		return v.driveLane(ctx, record.LaneSubmission(action.Lane), action.Kind == job.ActCancelLane)
 	case job.ActSettle:

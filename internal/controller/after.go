@@ -51,8 +51,8 @@ func (v *visit) readOthers(ctx context.Context) (others *job.Others, err error) 
 	return others, err
 }
 
-// awaited returns the job that stands for an ID in after. For a retry that is the other's latest retry, so
-// that a pipeline can be taken up again stage by stage.
+// awaited returns the job that stands for an ID in after. For a retry that is the other's latest retry, even if an
+// earlier run succeeded, so that a pipeline can be taken up again stage by stage.
 func (v *visit) awaited(ctx context.Context, id string, enter bool) (*job.Record, error) {
 	// Before the read, as the other lists its waiters after it has ended: one sees the other.
 	if enter {
@@ -62,17 +62,24 @@ func (v *visit) awaited(ctx context.Context, id string, enter bool) (*job.Record
 		}
 	}
 	other, err := v.accepted(ctx, id)
-	if err != nil || other == nil || v.record.Retry.Of == "" || !other.State.Final() || other.State == job.Succeeded {
+	if err != nil || other == nil || v.record.Retry.Of == "" || !other.State.Final() {
 		return other, err
 	}
-	retry, err := v.awaited(ctx, spec.RetryID(id), enter)
-	if task, isTask := spec.ParseTask(id); isTask && retry == nil && err == nil {
-		retry, err = v.awaited(ctx, spec.TaskID{Array: spec.RetryID(task.Array), Index: task.Index}.String(), enter)
+	retries := []string{spec.RetryID(id)}
+	if task, isTask := spec.ParseTask(id); isTask {
+		retries = append(retries, spec.TaskID{Array: spec.RetryID(task.Array), Index: task.Index}.String())
 	}
-	if retry == nil {
-		return other, err
+	latest := other
+	for _, retryID := range retries {
+		retry, err := v.awaited(ctx, retryID, enter)
+		if err != nil {
+			return nil, err
+		}
+		if retry != nil && (latest == other || retry.SubmittedAt.After(latest.SubmittedAt)) {
+			latest = retry
+		}
 	}
-	return retry, err
+	return latest, nil
 }
 
 // accepted finds a job even if it has only its marker yet, and returns nil if there is none.
@@ -133,12 +140,14 @@ func (c *Controller) wakeWaiters(ctx context.Context, ended protocol.Key) {
 	prefix := protocol.WaiterPrefix(ended)
 	waiters, err := store.Collect(c.Control.List(ctx, prefix, ""))
 	if err == nil {
-		err = each(waiters, func(waiter store.Object) error {
-			v, err := c.resume(ctx, protocol.Key(strings.TrimPrefix(waiter.Name, prefix)))
-			if err == nil && v.record.Waiting() {
-				err = v.obey(ctx)
-			}
-			return errors.Join(store.Ignore(err, store.ErrNotFound), c.Control.Delete(ctx, waiter.Name))
+		err = c.releaseTogether(ctx, func(c *Controller) error {
+			return each(waiters, func(waiter store.Object) error {
+				v, err := c.resume(ctx, protocol.Key(strings.TrimPrefix(waiter.Name, prefix)))
+				if err == nil && v.record.Waiting() {
+					err = v.obey(ctx)
+				}
+				return errors.Join(store.Ignore(err, store.ErrNotFound), c.Control.Delete(ctx, waiter.Name))
+			})
 		})
 	}
 	if err != nil {

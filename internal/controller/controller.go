@@ -60,6 +60,8 @@ type Controller struct {
 
 	// serving marks a copy whose visits are made for the queue, which will hear their bells itself.
 	serving bool
+	// newcomers is set in a copy whose visits may let several jobs into the queue at once.
+	newcomers *newcomers
 }
 
 // Connect builds a controller on Google's clients.

@@ -50,8 +50,10 @@ func (c *Controller) operate(ctx context.Context, action protocol.Action, stamp 
 	if err != nil {
 		return err
 	}
-	err = each(markers, func(marker store.Object) error {
-		return c.applyControls(ctx, protocol.MarkedKey(marker.Name), controls)
+	err = c.releaseTogether(ctx, func(c *Controller) error {
+		return each(markers, func(marker store.Object) error {
+			return c.applyControls(ctx, protocol.MarkedKey(marker.Name), controls)
+		})
 	})
 	if err != nil && action != protocol.ActionCancelAll {
 		c.Log.Warn("some jobs are left to the sweep", "action", action, "error", err)

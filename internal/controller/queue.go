@@ -49,7 +49,7 @@ func (c *Controller) ring(ctx context.Context, key protocol.Key) error {
 	}
 	bells, err := c.bells(ctx)
 	if err == nil && len(bells) > 0 && (bells[0].Name == own || c.Clock.Now().Sub(bells[0].Updated) > staleBell) {
-		_, err = c.serve(ctx, bells, nil)
+		_, err = c.serve(ctx, nil, bells, nil)
 	}
 	if err != nil {
 		c.Log.Warn("the queue is left to the sweep", "error", err)
@@ -74,15 +74,18 @@ func (c *Controller) sweepQueue(ctx context.Context, markers []store.Object) (*a
 	if err != nil {
 		return nil, err
 	}
-	return c.serve(ctx, bells, active)
+	return c.serve(ctx, nil, bells, active)
 }
 
-// serve answers bells until there are none. Active, if it is given, holds the jobs that have a marker.
-func (c *Controller) serve(ctx context.Context, bells []store.Object, active map[protocol.Key]bool) (*admission.Ledger, error) {
+// serve enters the jobs given, and answers bells until there are none. Active, if it is given, holds the jobs that have a marker.
+func (c *Controller) serve(ctx context.Context, keys []protocol.Key, bells []store.Object, active map[protocol.Key]bool) (*admission.Ledger, error) {
 	server := *c
-	server.serving = true
-	for began := c.Clock.Now(); ; active = nil {
-		before, after, err := c.enter(ctx, bells, active)
+	server.serving, server.newcomers = true, nil
+	for began := c.Clock.Now(); ; keys, active = nil, nil {
+		for _, bell := range bells {
+			keys = append(keys, protocol.RungBy(bell.Name))
+		}
+		before, after, err := c.enter(ctx, keys, active)
 		if err != nil {
 			return nil, err
 		}
@@ -100,7 +103,7 @@ func (c *Controller) serve(ctx context.Context, bells []store.Object, active map
 			v.ledger = &after
 			return v.obey(ctx)
 		}))
-		if err != nil || len(bells)+len(told) == 0 || c.Clock.Now().Sub(began) > servingLimit {
+		if err != nil || len(keys)+len(told) == 0 || c.Clock.Now().Sub(began) > servingLimit {
 			return &after, err
 		}
 		if bells, err = c.bells(ctx); err != nil || len(bells) == 0 {
@@ -110,7 +113,7 @@ func (c *Controller) serve(ctx context.Context, bells []store.Object, active map
 }
 
 // enter reads the ledger, then the records, and writes by generation match. So it never goes back on what another has entered.
-func (c *Controller) enter(ctx context.Context, bells []store.Object, active map[protocol.Key]bool) (before, after admission.Ledger, err error) {
+func (c *Controller) enter(ctx context.Context, asking []protocol.Key, active map[protocol.Key]bool) (before, after admission.Ledger, err error) {
 	for try := 1; ; try++ {
 		stored, err := c.loadLedger(ctx)
 		if err != nil {
@@ -119,7 +122,7 @@ func (c *Controller) enter(ctx context.Context, bells []store.Object, active map
 		if try == 1 {
 			before = stored.Value
 		}
-		after = stored.Value.After(c.readNews(ctx, stored.Value, bells, active), c.Deployment.Caps, c.Clock.Now())
+		after = stored.Value.After(c.readNews(ctx, stored.Value, asking, active), c.Deployment.Caps, c.Clock.Now())
 		old, oldErr := protocol.Encode(stored.Value)
 		changed, changedErr := protocol.Encode(after)
 		if err = errors.Join(oldErr, changedErr); err != nil || bytes.Equal(old, changed) {
@@ -138,10 +141,10 @@ func (c *Controller) enter(ctx context.Context, bells []store.Object, active map
 }
 
 // readNews passes over a record that cannot be read, which keeps its share.
-func (c *Controller) readNews(ctx context.Context, ledger admission.Ledger, bells []store.Object, active map[protocol.Key]bool) []admission.News {
+func (c *Controller) readNews(ctx context.Context, ledger admission.Ledger, asking []protocol.Key, active map[protocol.Key]bool) []admission.News {
 	known := map[protocol.Key]admission.News{}
-	for _, bell := range bells {
-		known[protocol.RungBy(bell.Name)] = admission.News{}
+	for _, key := range asking {
+		known[key] = admission.News{}
 	}
 	for id, entry := range ledger.Entries {
 		if active != nil && !active[protocol.KeyOf(id)] {

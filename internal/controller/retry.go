@@ -4,8 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	"mayfly.dev/mayfly/internal/events"
+	"mayfly.dev/mayfly/internal/job"
 	"mayfly.dev/mayfly/internal/protocol"
 	"mayfly.dev/mayfly/internal/spec"
 	"mayfly.dev/mayfly/internal/store"
@@ -28,7 +30,7 @@ func (c *Controller) retry(ctx context.Context, message events.Message) (string,
 	if err != nil {
 		return asked.ID, err
 	}
-	submission, err := old.Retried(asked, c.policy().Market, message.PublishedAt, c.Clock.Now())
+	submission, err := c.successor(ctx, &old, asked, message.PublishedAt)
 	if err != nil {
 		return asked.ID, err
 	}
@@ -37,4 +39,28 @@ func (c *Controller) retry(ctx context.Context, message events.Message) (string,
 		return asked.ID, err
 	}
 	return asked.ID, v.record.CheckRetry(asked)
+}
+
+// successor returns the job that repeats one. A task takes much of that from its array, and from the arrays before.
+func (c *Controller) successor(ctx context.Context, old *job.Record, asked spec.Reference, publishedAt time.Time) (protocol.Submission, error) {
+	market := c.policy().Market
+	if !old.IsTask() {
+		return old.Retried(asked, market, publishedAt, c.Clock.Now())
+	}
+	task, _ := spec.ParseTask(old.ID) // It is a task's.
+	array, err := c.shelf().record(ctx, task.Array)
+	if err != nil {
+		return protocol.Submission{}, err
+	}
+	var earlier []protocol.Task
+	for _, id := range array.Retry.Earlier {
+		document, err := c.shelf().task(ctx, spec.TaskID{Array: id, Index: task.Index})
+		if err != nil {
+			return protocol.Submission{}, err
+		}
+		if document != nil {
+			earlier = append(earlier, *document)
+		}
+	}
+	return old.RetriedTask(&array, earlier, asked, market, publishedAt, c.Clock.Now())
 }

@@ -46,7 +46,7 @@ func (c *Controller) Sweep(ctx context.Context) error {
 	// Listed before anything is reaped: were the control bucket missing, every VM would look an orphan.
 	markers, err := store.Collect(c.Control.List(ctx, protocol.MarkerPrefix, ""))
 	if err == nil {
-		s := &sweep{Controller: c, listed: c.listed(inventory)}
+		s := &sweep{Controller: c.collecting(), listed: c.listed(inventory)}
 		reapErr := each(inventory.Resources, func(r gce.Resource) error { return s.reap(ctx, r) })
 		if len(markers) > 0 {
 			s.controls = c.readControls(ctx, c.Log) // To finish a cancel-all whose handler died.
@@ -55,6 +55,10 @@ func (c *Controller) Sweep(ctx context.Context) error {
 		var queueErr error
 		s.ledger, queueErr = c.sweepQueue(ctx, markers)
 		err = errors.Join(reapErr, queueErr, each(c.due(markers), func(key protocol.Key) error { return s.visitJob(ctx, key) }))
+		// A resume that came during this sweep has let it see only some of the jobs, and enters them all itself.
+		if s.controls == nil || !s.controls.Paused {
+			c.enterNewcomers(ctx, s.newcomers)
+		}
 	}
 	if err = errors.Join(inventoryErr, err); err == nil {
 		// Only its age matters: that is how doctor tells a sweep that has stalled.

@@ -27,6 +27,8 @@ type Array struct {
 	// Counts and Undone, the tasks that did not succeed, are set at the end.
 	Counts Counts           `json:"counts,omitzero"`
 	Undone protocol.TaskSet `json:"undone,omitempty"`
+	// NoneBegun means that it ended before any of its lanes had begun a task.
+	NoneBegun bool `json:"none_begun,omitzero"`
 }
 
 // Lane is what an array knows of one of its lanes.
@@ -197,6 +199,7 @@ func (d *decider) closeArray() {
 		return
 	}
 	d.Array.Counts, d.Array.Undone = d.countTasks(d.seen.Array.Tallies)
+	d.Array.NoneBegun = !slices.ContainsFunc(d.seen.Array.Tallies, func(t protocol.Tally) bool { return t.Attempts > 0 })
 	d.concludeArray(d.seen.Array.Tallies)
 }
 

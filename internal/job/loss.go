@@ -99,3 +99,27 @@ func (d *decider) canTurnToOnDemand() bool {
 	return d.Job.Deadline > 0 && d.now.Before(d.deadlineAt()) &&
 		slices.ContainsFunc(d.ranked(), func(e placement.Estimate) bool { return e.Capacity == placement.OnDemand })
 }
+
+// lostTooMany reports whether lost VMs have used up the job's allowance. A VM that a lane loses while it runs tasks counts
+// against those tasks, which each have their own. So a lane gives up only if it gets past no task, or loses VMs without end.
+func (d *decider) lostTooMany() bool {
+	if d.Lane == nil {
+		return d.count(OutcomeLost) > d.policy.MaxLost
+	}
+	var beforeTasks, duringTasks int
+	for _, a := range slices.Backward(d.Attempts) {
+		switch {
+		case a.Outcome != OutcomeLost:
+		case a.commandRan():
+			duringTasks++
+		default:
+			beforeTasks++
+		}
+		if a.madeProgress(nil) {
+			break
+		}
+	}
+	// Two tasks' worth, as the word that it got past the first may itself be lost.
+	mostDuringTasks := 2 * (d.policy.MaxLost + 1)
+	return beforeTasks > d.policy.MaxLost || duringTasks > mostDuringTasks || d.count(OutcomeLost) > mostLostByALane
+}

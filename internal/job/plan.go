@@ -138,7 +138,7 @@ func (d *decider) conclude() bool {
 		d.finish(Failed, ReasonPreemptions, fmt.Sprintf("preempted %d times; consider capacity: on-demand", d.count(OutcomePreempted)))
 	case d.stall().hopeless(d.policy) && !d.canTurnToOnDemand():
 		d.finish(Failed, ReasonPreemptions, fmt.Sprintf("%s; %s", d.stall(), stallAdvice))
-	case d.count(OutcomeLost) > d.policy.MaxLost:
+	case d.lostTooMany():
 		d.finish(Failed, ReasonInfrastructure, fmt.Sprintf("%d VMs were lost; the last: %s", d.count(OutcomeLost), last.Message))
 	}
 	return d.State.Final()

@@ -74,6 +74,8 @@ func DefaultPolicy(market placement.Market) Policy {
 const (
 	// After so many preemptions with no new checkpoint a job is warned, and past the StallLimit stopped.
 	stallWarning, stallStop = 3, 5
+	// mostLostByALane ends a lane whose every task takes its VM down.
+	mostLostByALane = 100
 	// partialBackoffs is how many times MaxBackoff a search may pause after a round that has cost money.
 	partialBackoffs = 6
 	// preemptionNotice is the only length that Compute offers besides none.

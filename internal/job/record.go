@@ -216,6 +216,7 @@ func NewRecord(submission protocol.Submission) Record {
 		Lane:        submission.Lane,
 		Task:        submission.Task,
 		Indexed:     submission.Lane != nil,
+		Wait:        Wait{Over: submission.Retry.Continues && len(job.After) > 0},
 		State:       Queued,
 	}
 }

@@ -3,6 +3,7 @@ package job
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"time"
 
 	"mayfly.dev/mayfly/internal/placement"
@@ -45,13 +46,54 @@ func (r *Record) Retried(asked spec.Reference, market placement.Market, publishe
 	submission.Job.ID, submission.Job.Budget, submission.Sources = spec.RetryID(r.ID), budget, r.Sources
 	submission.Version = protocol.VersionFor(submission.Job)
 	if !fresh {
-		submission.Retry.Snapshots, submission.Retry.SpentUSD, submission.Retry.Worked = r.history().forRetry(), spent, spec.Duration(r.workForRetry())
-		submission.Retry.MarginUSD = margin
+		submission.Retry.SpentUSD, submission.Retry.MarginUSD = spent, margin
+	}
+	if !fresh && r.begun() {
+		submission.Retry.Continues = true
+		submission.Retry.Snapshots, submission.Retry.Worked = r.history().forRetry(), spec.Duration(r.workForRetry())
 	}
 	if !fresh && r.IsArray() {
 		submission.Retry.Only, submission.Retry.Earlier = r.Array.Undone, r.Lineage()
 	}
 	return submission, nil
+}
+
+// begun reports whether the job, or one that it continues, has done anything with its inputs.
+func (r *Record) begun() bool {
+	// A retry that an earlier release made shows it only by what it took over.
+	tookOver := len(r.Retry.Snapshots) > 0 || r.Retry.Only.Len(r.Job.Tasks()) < r.Job.Tasks()
+	hasInputs := r.Wait.Over || len(r.Job.After) == 0
+	switch {
+	case r.Retry.Continues || (tookOver && hasInputs):
+		return true
+	case r.IsArray():
+		return len(r.Array.Lanes) > 0 && !r.Array.NoneBegun
+	default:
+		return slices.ContainsFunc(r.Attempts, func(a Attempt) bool {
+			return a.Report.Phase == protocol.PhaseSetup || a.commandRan() || len(a.Report.Snapshots) > 0
+		})
+	}
+}
+
+// RetriedTask is Retried for a task, whose own record lacks what holds for its whole array.
+// Earlier holds its documents in the arrays that this one repeats, newest first.
+func (r *Record) RetriedTask(array *Record, earlier []protocol.Task, asked spec.Reference, market placement.Market, publishedAt, now time.Time) (protocol.Submission, error) {
+	task := *r
+	task.Job.After = array.Job.After
+	for _, document := range earlier {
+		before := judgeTask(r.Job, document, now)
+		if !before.begun() {
+			continue
+		}
+		task.Retry.Continues = true
+		// A lane hands these on when it takes the task, which none may have done.
+		if len(task.Attempts) == 0 && len(task.Sources.Snapshots) == 0 {
+			task.Sources.Snapshots = before.history().forRetry()
+		}
+	}
+	submission, err := task.Retried(asked, market, publishedAt, now)
+	submission.Sources = array.Sources
+	return submission, err
 }
 
 // margin is what the job's VMs may have cost beyond its cost, if Compute bills them as they shut down.

@@ -89,7 +89,9 @@ type Retry struct {
 	// Fresh means that it takes over nothing.
 	Fresh     bool       `json:"fresh,omitzero"`
 	Snapshots []Snapshot `json:"snapshots,omitempty"`
-	SpentUSD  float64    `json:"spent_usd,omitzero"`
+	// Continues means that it goes on with work that was begun, and so keeps that work's inputs and waits for no other job.
+	Continues bool    `json:"continues,omitzero"`
+	SpentUSD  float64 `json:"spent_usd,omitzero"`
 	// MarginUSD is what a budget allows for beyond SpentUSD, should VMs bill as they shut down.
 	MarginUSD float64 `json:"margin_usd,omitzero"`
 	// Worked is how much of the job's work those snapshots hold.

@@ -135,3 +135,23 @@ func TestATaskThatHasLostItsVMIsQueuedAndIsCancelledAtOnce(t *testing.T) {
 	c.Do("cancel", "job.0")
 	assert.Equal(t, []string{"preempted"}, c.Finish("job.0", cancelled).Outcomes())
 }
+
+func TestATaskThatTakesItsVMDownFailsAlone(t *testing.T) {
+	c := newCloud(t)
+	c.Do("local", "up", "--sweep", "1s")
+	// Task 1 is on the VM with it each time, until they run one at a time.
+	c.Submit("job", `
+count: 3
+parallel: 2
+gpu: H100:1g.10gb
+run: |
+  `+until+`
+  touch "$HOST/$MAYFLY_TASK_INDEX-$MAYFLY_ATTEMPT"
+  case $MAYFLY_TASK_INDEX-$MAYFLY_ATTEMPT in
+    0-[12]) until_there 1-$MAYFLY_ATTEMPT; kill -9 $PPID; sleep 600;;
+    0-*) kill -9 $PPID; sleep 600;;
+    1-[12]) sleep 600;;
+  esac`)
+	assert.Contains(t, c.Finish("job", cloudTrouble).Message, "2 of 3 tasks succeeded, 1 failed")
+	assert.Equal(t, []string{"lost", "lost", "succeeded"}, c.Finish("job.1", succeeded).Outcomes())
+}

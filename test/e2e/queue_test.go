@@ -87,3 +87,33 @@ func TestAnArrayGivesWayBetweenTwoTasks(t *testing.T) {
 	c.Finish("sweep", succeeded)
 	assert.Equal(t, "sweep.0\nurgent\nsweep.1\nsweep.2\n", c.Read("order"))
 }
+
+func TestJobsThatAreReleasedTogetherGoByPriority(t *testing.T) {
+	c := newCloud(t)
+	c.Do("local", "up", "--sweep", "0s", "--caps", "{gpus: 1}")
+	submit := func(prefix, keys string) {
+		for priority := range 4 {
+			c.Submit(fmt.Sprint(prefix, priority), fmt.Sprintf("gpu: L4\npriority: %d\n%srun: echo $MAYFLY_JOB_ID >> \"$HOST/order\"", priority, keys))
+		}
+	}
+	c.Do("pause")
+	submit("held", "")
+	submit("next", "after: [held0]\n")
+	c.Do("resume")
+	c.Finish("next0", succeeded)
+	assert.Equal(t, "held3\nheld2\nheld1\nheld0\nnext3\nnext2\nnext1\nnext0\n", c.Read("order"))
+}
+
+func TestAFreshRetryWaitsForTheLatestRunOfTheStageBefore(t *testing.T) {
+	c := newCloud(t)
+	c.Submit("prepare", "gpu: none\nrun: |\n  "+until+"\n  until_there $MAYFLY_JOB_ID; echo $MAYFLY_JOB_ID > $MAYFLY_OUTPUT_DIR/by")
+	c.Submit("train", "gpu: none\nafter: [prepare]\ninputs: {data: 'job:prepare'}\nrun: cat data/by")
+	c.Write("prepare", "")
+	c.Finish("train", succeeded)
+	c.Do("retry", "prepare", "--fresh")
+	c.Do("retry", "train", "--fresh")
+	c.Await("train.r2", "waits", says("waiting for prepare"))
+	c.Write("prepare.r2", "")
+	c.Finish("train.r2", succeeded)
+	assert.Equal(t, "prepare.r2\n", c.Do("logs", "train.r2"))
+}

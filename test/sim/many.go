@@ -37,12 +37,15 @@ func (t *task) addBudget(d *dice, commands int) {
 	}
 }
 
+// inputPath is where a job has the artifacts of the one that it waits for.
+const inputPath = "data"
+
 // link makes some jobs wait for an earlier one, for one that never comes, or for each other.
 func link(d *dice, jobs []*task) {
 	after := func(t *task, id string) { t.After, t.OnDemand = append(t.After, id), false }
 	for i, t := range jobs {
 		switch {
-		case i == 0 || t.Deadline > 0 || !d.chance(0.06):
+		case i == 0 || t.Deadline > 0 || !d.chance(0.06) && (t.Tasks+t.Nodes == 0 || !d.chance(0.25)):
 		case d.chance(0.1):
 			after(t, "never-sent")
 		case d.chance(0.1) && jobs[i-1].Deadline == 0:
@@ -50,7 +53,10 @@ func link(d *dice, jobs []*task) {
 			after(jobs[i-1], t.id)
 			t.Cyclic, jobs[i-1].Cyclic = true, true
 		default:
-			after(t, jobs[d.below(i)].id)
+			source := jobs[d.below(i)].id
+			after(t, source)
+			t.Input = source
+			t.keys += fmt.Sprintf("inputs: {%s: \"job:%s\"}\n", inputPath, source)
 		}
 	}
 }

@@ -235,7 +235,12 @@ func (w *world) command(c *promise.Command, body string) *message {
 // reactTo lets a user who sees a result retry the job, and ask twice.
 func (w *world) reactTo(d *dice, name string) {
 	old := w.taskOf(name)
-	if old == nil || name != protocol.ResultName(old.id) || old.isRetry || !w.strikes(retried, d, name) {
+	if old == nil || name != protocol.ResultName(old.id) || old.isRetry {
+		return
+	}
+	// Whoever has run a stage of a pipeline again does the same with the next.
+	sourceRetried := old.Input != "" && w.byName[old.Input+".r2"] != nil
+	if !sourceRetried && !w.strikes(retried, d, name) {
 		return
 	}
 	successor := *old

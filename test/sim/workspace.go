@@ -64,6 +64,7 @@ func (w *workspace) Open(_ context.Context, start agent.Start) (agent.Sandbox, e
 		b := w.brief
 		w.step = stepOf(start.Restored)
 		w.run = &promise.Run{Job: b.JobID, VM: w.vm.truth, Attempt: b.Attempt, Slot: b.Slot, Script: b.Job.Run.Script, Setup: !b.Job.Setup.IsZero(), Found: w.folder.contents(snapshot.CheckpointDir), FoundOutput: w.folder.contents(snapshot.OutputDir), From: w.step}
+		w.run.Input = b.Job.Inputs[inputPath]
 		w.tell(w.vm.Name, "%s starts attempt %d of %s from step %d", w.name, b.Attempt, b.JobID, w.step)
 		w.auditor.RunStarted(w.run)
 	})

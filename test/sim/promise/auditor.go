@@ -25,6 +25,7 @@ const (
 	AllOrNone        Promise = "all nodes or none"
 	InOrder          Promise = "in order"
 	WithinTheCaps    Promise = "within the caps"
+	PromisedInputs   Promise = "the promised inputs"
 	TrueCosts        Promise = "true costs"
 )
 
@@ -106,6 +107,8 @@ type job struct {
 	refusedAtSweep int
 
 	runs []*Run
+	// input is the job whose artifacts its runs were given.
+	input string
 	// reported holds the ending of each attempt whose final report became durable while its VM lived.
 	reported map[part]string
 	// promisedStep is the newest checkpoint that the job was told is safe.
@@ -131,6 +134,8 @@ type Terms struct {
 	// After holds the jobs that it waits for. Cyclic means that one of them waits for it.
 	After  []string
 	Cyclic bool
+	// Input is the one of them whose artifacts it takes.
+	Input  string
 	Client string
 }
 

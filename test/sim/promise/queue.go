@@ -3,6 +3,7 @@ package promise
 import (
 	"maps"
 	"slices"
+	"strings"
 	"time"
 )
 
@@ -101,6 +102,7 @@ func (a *Auditor) mayGiveUp(j *job) bool {
 	return j.Cyclic || slices.ContainsFunc(j.After, func(id string) bool {
 		other, giveUpAt := a.job(id), j.record.SubmittedAt.Add(dependencyWait-clockSlack)
 		unknown := time.Now().After(giveUpAt) && (other.recordedAt.IsZero() || other.recordedAt.After(giveUpAt.Add(-longestStall)) && other.recordedAt.After(j.recordedAt))
-		return unknown || (other.record.final() && other.record.State != "succeeded")
+		isRetry, again := strings.HasSuffix(j.id, ".r2"), a.job(id+".r2")
+		return unknown || other.record.unsuccessful() || (isRetry && again.record.unsuccessful())
 	})
 }

@@ -39,6 +39,8 @@ func (r record) final() bool {
 	return r.State == "succeeded" || r.State == "failed" || r.State == "cancelled"
 }
 
+func (r record) unsuccessful() bool { return r.final() && r.State != "succeeded" }
+
 func (r record) count(outcome string) (n int) {
 	for _, a := range r.Attempts {
 		if a.Outcome == outcome {

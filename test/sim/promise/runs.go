@@ -26,6 +26,8 @@ type Run struct {
 	Setup bool
 	// Found is what the checkpoint directory held at the start, and FoundOutput what the output directory did.
 	Found, FoundOutput Files
+	// Input is the address of what it was given of another job's, if anything.
+	Input string
 	// From is the step that it was told to resume from.
 	From int
 
@@ -85,6 +87,7 @@ func (a *Auditor) RunStarted(run *Run) {
 		a.breach(NoDoubleRun, j.id, "%s runs %q, but was accepted with %q", j.id, run.Script, j.root().record.Job.Run)
 	}
 	a.checkRestored(j, run)
+	a.checkInput(j.root(), run)
 	j.runs = append(j.runs, run)
 }
 

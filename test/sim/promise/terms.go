@@ -2,6 +2,7 @@ package promise
 
 import (
 	"slices"
+	"strings"
 	"time"
 )
 
@@ -116,7 +117,7 @@ func (a *Auditor) checkDeadline(j *job) {
 var AllFeats = []string{
 	"had a budget", "had a deadline", "was held to its deadline", "was held to it, and needed on-demand", "was moved", "ran on flex", "ran on reserved",
 	"had several nodes", "had several, and resumed", "lost a node, and a survivor failed first", "was an array", "ran one task after another on a VM", "ran tasks side by side on a VM",
-	"succeeded after waiting for another", "waited under a cap",
+	"succeeded after waiting for another", "waited under a cap", "took the artifacts of a retry",
 }
 
 // Feats returns those of one job.
@@ -134,7 +135,7 @@ func (a *Auditor) Feats(id string) (feats []string) {
 		j.record.count("moved") > 0, slices.Contains(capacities, "flex"), slices.Contains(capacities, "reserved"),
 		j.Nodes > 1, j.Nodes > 1 && slices.ContainsFunc(j.runs, func(run *Run) bool { return len(run.Found) > 0 }),
 		slices.ContainsFunc(j.runs, func(run *Run) bool { return run.orphaned && j.ending(run) == "failed" }), j.Tasks > 0, j.reused, j.shared,
-		len(j.After) > 0 && j.record.State == "succeeded", j.queued,
+		len(j.After) > 0 && j.record.State == "succeeded", j.queued, strings.HasSuffix(j.input, ".r2"),
 	} {
 		if holds {
 			feats = append(feats, AllFeats[i])
