@@ -1,9 +1,7 @@
 package cli
 
 import (
-	"cmp"
 	"fmt"
-	"math"
 	"slices"
 	"strings"
 	"time"
@@ -22,7 +20,7 @@ type preview struct {
 	// Offers are in the order in which they would be tried.
 	Offers     []rankedOffer `json:"offers"`
 	PricesAsOf string        `json:"prices_as_of"`
-	// MaxCostUSD is the whole timeout at the dearest offer, or the budget if that is less.
+	// MaxCostUSD is the budget, or else the ceiling that the controller holds the job to.
 	MaxCostUSD float64        `json:"max_cost_usd"`
 	Upload     *uploadPreview `json:"upload"`
 	// Tasks is an array's count, and Lanes the VMs that it would run on. The offers are then the first lane's.
@@ -71,8 +69,7 @@ func (a *app) dryRun(d draft) error {
 		return badInput("%s", why)
 	}
 	p.Tasks, p.Lanes = p.Job.Tasks(), record.Shapes(d.policy())
-	wholeTimeout := spec.AtLeast(record.MostUSD(d.policy()))
-	p.MaxCostUSD = float64(min(wholeTimeout, cmp.Or(p.Job.Budget, spec.USD(math.Inf(1)))))
+	p.MaxCostUSD = record.MostUSD(d.policy())
 	if d.files != nil {
 		p.Upload = &uploadPreview{len(d.files.Files), d.files.Bytes, d.files.Largest(shownFiles), d.files.Omitted, d.files.OutsideLinks}
 	}
@@ -83,10 +80,10 @@ func (a *app) dryRun(d draft) error {
 	gpu, whose := p.Job.GPU, ""
 	switch {
 	case p.Tasks > 0:
-		gpu, whose = p.Lanes[0].GPU, " of each task, on VMs"
+		gpu, whose = p.Lanes[0].GPU, ", for each task, on VMs"
 		a.print("%s, on %s.\n", show.Counted(p.Tasks, "task"), lanesText(p.Lanes))
 	case p.Job.Nodes > 1:
-		whose = " on each node"
+		whose = ", on each node"
 		a.print("%d nodes, all in one zone. The table is for one of them.\n", p.Job.Nodes)
 	}
 	a.print("Machines with gpu %s, in the order tried (prices of %s):", gpu, p.PricesAsOf)
@@ -101,11 +98,11 @@ func (a *app) dryRun(d draft) error {
 	if p.Job.Deadline > 0 {
 		a.print("With %s of slack, the job waits for the first offers and takes dearer ones as the slack goes.", p.Job.Deadline-p.Job.Work-spec.Duration(workload.Restart))
 	}
-	if p.Job.Budget > 0 && p.Job.Budget <= wholeTimeout {
+	if p.Job.Budget > 0 {
 		a.print("Maximum cost: %s, its budget, with every boot. Disks and transfers come on top.", show.Dollars(p.MaxCostUSD))
 	} else {
-		a.print("Maximum cost: %s, for the whole timeout of %s%s at %s an hour. Each VM's boot and transfers, and its disk, come on top.",
-			show.Dollars(p.MaxCostUSD), p.Job.Timeout, whose, show.Dollars(dearest))
+		a.print("Maximum cost: %s, for the whole timeout of %s and %s for boots, restores and uploads%s at %s an hour. Disks and transfers come on top.",
+			show.Dollars(p.MaxCostUSD), p.Job.Timeout, spec.Duration(record.AllowedTime())-p.Job.Timeout, whose, show.Dollars(dearest))
 	}
 	if d.files != nil {
 		a.previewUpload(d.files)

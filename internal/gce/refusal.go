@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 
 	"cloud.google.com/go/compute/apiv1/computepb"
@@ -18,6 +19,7 @@ import (
 
 var (
 	zeroLimitText       = regexp.MustCompile(`Limit: 0(\.0)?\b(?:[^.]|\.\s|\.$|$)`)
+	quotaText           = regexp.MustCompile(`Quota '(\w+)' exceeded\.\s+Limit: ([1-9]\d{0,8})\b`)
 	fullReservationText = regexp.MustCompile(`(?i)reservations? .*(available resources|insufficient capacity)`)
 	noticeText          = regexp.MustCompile(`(?i)preemption.?notice`)
 )
@@ -33,9 +35,31 @@ func refused(kind job.RefusalKind, message string) job.Insert {
 	insert := job.Insert{Done: true, Refusal: job.Refusal{Kind: kind, Message: message}}
 	if kind == job.RefusedQuota {
 		insert.Refusal.ZeroLimit = zeroLimitText.MatchString(message)
-		insert.Refusal.Global = strings.Contains(message, "GPUS_ALL_REGIONS")
+		insert.Refusal.Global = strings.Contains(message, "GPUS_ALL_REGIONS") || strings.Contains(message, "CPUS_ALL_REGIONS")
+		insert.Refusal.Quota = quotaIn(message)
 	}
 	return insert
+}
+
+// quotaIn reads the limit that a refusal names. Compute's names for quotas say what they count.
+func quotaIn(message string) job.Quota {
+	match := quotaText.FindStringSubmatch(message)
+	if match == nil {
+		return job.Quota{}
+	}
+	limit, _ := strconv.Atoi(match[2]) // The pattern admits short numbers only.
+	switch name := match[1]; {
+	case strings.Contains(name, "GPUS"):
+		return job.Quota{Unit: job.QuotaGPUs, Limit: limit}
+	case strings.Contains(name, "CPUS"):
+		return job.Quota{Unit: job.QuotaCPUs, Limit: limit}
+	case strings.Contains(name, "LOCAL_SSD"):
+		return job.Quota{Unit: job.QuotaSSDGB, Limit: limit}
+	case name == "INSTANCES" || name == "IN_USE_ADDRESSES":
+		return job.Quota{Unit: job.QuotaVMs, Limit: limit}
+	default:
+		return job.Quota{}
+	}
 }
 
 // insertFailure sorts an error into a refusal, or leaves it an error if the request may have landed or may yet pass.

@@ -65,6 +65,17 @@ func TestRefusalsAreSortedByWhatToDoNext(t *testing.T) {
 	assert.False(t, refused(job.RefusedQuota, "Quota 'X' exceeded.  Limit: 0.5 in region r.").Refusal.ZeroLimit)
 }
 
+func TestAQuotasLimitIsReadWithItsUnit(t *testing.T) {
+	for message, want := range map[string]job.Quota{
+		"Quota 'GPUS_PER_GPU_FAMILY' exceeded.  Limit: 16.0 in region r.": {Unit: job.QuotaGPUs, Limit: 16},
+		"Quota 'CPUS_ALL_REGIONS' exceeded. Limit: 32.0 globally.":        {Unit: job.QuotaCPUs, Limit: 32},
+		"Quota 'IN_USE_ADDRESSES' exceeded.  Limit: 8.0 in region r.":     {Unit: job.QuotaVMs, Limit: 8},
+		"Quota 'SSD_TOTAL_GB' exceeded.  Limit: 500.0 in region r.":       {},
+	} {
+		assert.Equal(t, want, refused(job.RefusedQuota, message).Refusal.Quota, message)
+	}
+}
+
 func TestWhatIsNoRefusal(t *testing.T) {
 	for name, isError := range map[string]bool{"http-403-rate-limit": true, "http-400-not-ready": true, "http-409-already-exists": false, "op-insert-running": false} {
 		insert, err := answering(t, name).Insert(t.Context(), request)

@@ -3,7 +3,6 @@ package job
 import (
 	"cmp"
 	"fmt"
-	"math"
 	"slices"
 	"time"
 
@@ -21,6 +20,8 @@ type Array struct {
 	Lanes []Lane `json:"lanes,omitempty"`
 	// Drained means that every task has been taken by some lane.
 	Drained bool `json:"drained,omitzero"`
+	// AtCeiling means that its lanes have been told to stop, as they have cost all that they may.
+	AtCeiling bool `json:"at_ceiling,omitzero"`
 	// Closing means that no task will run any more.
 	Closing  bool          `json:"closing,omitzero"`
 	WorkLeft spec.Duration `json:"work_left,omitzero"`
@@ -124,6 +125,7 @@ func (d *decider) leadArray() {
 	if !slices.ContainsFunc(d.Array.Lanes, func(l Lane) bool { return !l.over() }) {
 		d.closeArray()
 	}
+	d.watchCeiling()
 	for i := range d.Array.Lanes {
 		d.driveLane(i)
 	}
@@ -170,7 +172,7 @@ func (d *decider) driveLane(place int) {
 	lane := &d.Array.Lanes[place]
 	// One that runs will find that out by itself.
 	lane.Dismissed = lane.Dismissed || (!lane.over() && lane.State != Running && d.needless(*lane))
-	switch own, unwanted := d.seen.Array.Lanes[lane.ID], d.CancelRequested || lane.Dismissed; {
+	switch own, unwanted := d.seen.Array.Lanes[lane.ID], d.CancelRequested || d.Array.AtCeiling || lane.Dismissed; {
 	case lane.over():
 	case unwanted && (own == nil || !own.CancelRequested):
 		// Even one that has no record yet, as another handler may be opening it.
@@ -208,13 +210,15 @@ func (d *decider) concludeArray(tallies []protocol.Tally) {
 	unbegun, blocked := c.Count-c.Succeeded-c.Failed-c.Cancelled, d.blockage()
 	summary := c.summary(unbegun, "not begun")
 	advice := fmt.Sprintf("; to run the rest: mayfly retry %s", d.ID)
+	stoppedForMoney := slices.ContainsFunc(tallies, func(t protocol.Tally) bool { return t.Reason == string(ReasonBudget) })
 	switch firstFailure := slices.IndexFunc(tallies, func(t protocol.Tally) bool { return t.State == string(Failed) }); {
 	case c.Succeeded == c.Count:
 		d.finish(Succeeded, "", summary)
 	case d.CancelRequested && unbegun+c.Cancelled > 0:
 		d.finish(Cancelled, "", "cancelled on request; "+summary)
-	case blocked.Reason == ReasonBudget && (unbegun > 0 || slices.ContainsFunc(tallies, func(t protocol.Tally) bool { return t.Reason == string(ReasonBudget) })):
-		d.finish(Failed, ReasonBudget, fmt.Sprintf("the array has used up its budget of %s; %s%s --budget %.0f", d.Job.Budget, summary, advice, math.Ceil(2*float64(d.Job.Budget))))
+	case (d.Array.AtCeiling && unbegun+c.Cancelled > 0) || (blocked.Reason == ReasonBudget && (unbegun > 0 || stoppedForMoney)):
+		limit, option := d.limitText()
+		d.finish(Failed, ReasonBudget, fmt.Sprintf("the array has used up %s; %s%s%s", limit, summary, advice, option))
 	case unbegun > 0:
 		d.finish(Failed, blocked.Reason, fmt.Sprintf("%s; %s%s", blocked.Message, summary, advice))
 	case firstFailure >= 0:

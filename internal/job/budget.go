@@ -45,7 +45,7 @@ func (l *Launch) mostCost(life time.Duration) float64 {
 	return max(min(life, time.Duration(l.RunLimit))+overrun, placement.LeastBilled).Hours() * l.USDPerHour
 }
 
-// purse is the money for each of a job's nodes. Without a budget or a monthly cap it is endless.
+// purse is the money for each of a job's nodes. Without a budget, a ceiling or a monthly cap it is endless.
 type purse struct {
 	// left is what there would be if every VM stopped now, and free what there is even if none is ever stopped.
 	left, free float64
@@ -66,10 +66,14 @@ func (d *decider) purse() purse {
 func (r *Record) money() float64 { return float64(r.Job.Budget) - r.Retry.SpentUSD - r.Retry.MarginUSD }
 
 func (d *decider) budgetPurse() purse {
-	if d.Job.Budget == 0 {
+	switch {
+	case d.Job.Budget > 0:
+		return d.purseOf(d.money(), 0)
+	case d.CeilingUSD > 0:
+		return d.ceilingPurse()
+	default:
 		return purse{left: math.Inf(1), free: math.Inf(1)}
 	}
-	return d.purseOf(d.money(), 0)
 }
 
 // purseOf is what the launches from a number on leave of some money.
@@ -170,9 +174,9 @@ func (d *decider) timeStop(l *Launch) {
 	}
 }
 
-// broke reports whether the budget has ended the job.
+// broke reports whether the budget or the ceiling has ended the job.
 func (d *decider) broke() bool {
-	if d.Job.Budget == 0 || d.spare() != nil {
+	if (d.Job.Budget == 0 && d.CeilingUSD == 0) || d.spare() != nil {
 		return false
 	}
 	money := d.budgetPurse().left
@@ -189,6 +193,6 @@ func (d *decider) brokeMessage() string {
 	if newest := newestCheckpoint(d.history().forRetry()); newest != nil {
 		saved = "checkpoint " + newest.Path + " is saved; to go on"
 	}
-	return fmt.Sprintf("the job has used up its budget of %s, and %s: mayfly retry %s --budget %.0f",
-		d.Job.Budget, saved, d.ID, math.Ceil(2*float64(d.Job.Budget)))
+	limit, option := d.limitText()
+	return fmt.Sprintf("the job has used up %s, and %s: mayfly retry %s%s", limit, saved, d.ID, option)
 }

@@ -96,12 +96,12 @@ func TestAStandbyOrderSaysWhatToFetch(t *testing.T) {
 	saved, image := []protocol.Snapshot{verified("a")}, protocol.Image{ID: "abc"}
 	s := newStory(t, spec.Job{}).report(1, protocol.Report{Phase: protocol.PhaseRunning, Noticed: true, Snapshots: saved, Image: image})
 	s.expect(Running, act(ActInsert, 2))
-	assert.Equal(t, protocol.Order{Sequence: 1, Restore: saved, Image: image}, s.newest().Order)
+	assert.Equal(t, protocol.Order{Sequence: 1, FetchAhead: true, Restore: saved, Image: image}, s.newest().Order)
 
 	s = newStory(t, dueIn(12))
 	report := s.work(1, hours(2.6), 1)
 	require.True(t, s.newest().ForMove)
-	assert.Equal(t, protocol.Order{Sequence: 1, Restore: report.Snapshots}, s.newest().Order)
+	assert.Equal(t, protocol.Order{Sequence: 1, FetchAhead: true, Restore: report.Snapshots}, s.newest().Order)
 }
 
 func TestKeepNewestIsSuggestedOnceItSavesMoreThanAStart(t *testing.T) {

@@ -44,7 +44,9 @@ func (d *decider) outlook(ranked []placement.Estimate) outlook {
 	return o
 }
 
-func (d *decider) barred(e placement.Estimate) bool { return slices.Contains(d.Search.Barred, e.Key()) }
+func (d *decider) barred(e placement.Estimate) bool {
+	return slices.Contains(d.Search.Barred, e.Key()) || slices.Contains(d.Search.Outgrown, e.Key())
+}
 
 // gamble is the slack that a Spot VM can use up before it saves anything.
 func (o outlook) gamble() time.Duration { return o.start + o.atRisk }

@@ -77,6 +77,9 @@ func (d *decider) disband(voided *Launch) {
 		blamed.Refusal.Message = fmt.Sprintf("%s gave only some of the %d VMs, which are released: %s", blamed.Zone, d.Job.Nodes, blamed.Refusal.Message)
 	}
 	d.noteRefusal(&blamed)
+	if had > 0 && d.mayPass(&blamed, blamed.Refusal) {
+		d.notePartialTry()
+	}
 }
 
 // followGroup stops every node once one falters, and ends the attempt once each has ended its part.

@@ -37,28 +37,6 @@ func (r *Record) LaneRecord(shape Shape) *Record {
 	return &Record{Job: r.laneJob(shape), Lane: &protocol.Lane{Slots: shape.Slots, GPU: r.Job.GPU}}
 }
 
-// MostUSD is what the job's commands can cost if each runs for its whole timeout on the dearest offer.
-func (r *Record) MostUSD(policy Policy) float64 {
-	var each, idle float64
-	if !r.IsArray() {
-		for _, offer := range policy.Market.Offers(r.Job.Need()) {
-			each = max(each, offer.USDPerHour*float64(r.Job.VMs()))
-		}
-		return each * time.Duration(r.Job.Timeout).Hours()
-	}
-	for _, shape := range r.Shapes(policy) {
-		lane, laneIdle := r.LaneRecord(shape), 0.0
-		for _, offer := range policy.Market.Offers(lane.Job.Need()) {
-			machine, _ := policy.Market.Catalog.Machine(offer.Machine) // The offer is the catalog's.
-			share := offer.USDPerHour / float64(lane.Devices(machine).Slots)
-			// A shared VM bills in full while its last task runs.
-			each, laneIdle = max(each, share), max(laneIdle, offer.USDPerHour-share)
-		}
-		idle += laneIdle
-	}
-	return (each*float64(r.Job.Tasks()) + idle) * time.Duration(r.Job.Timeout).Hours()
-}
-
 // BestOffer is what a lane of a shape would ask for first.
 func (r *Record) BestOffer(shape Shape, market placement.Market) (placement.Estimate, bool) {
 	lane := r.LaneRecord(shape)

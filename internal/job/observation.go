@@ -145,4 +145,6 @@ type Refusal struct {
 	// ZeroLimit marks a quota that waiting will not free.
 	ZeroLimit bool `json:"zero_limit,omitzero"`
 	Global    bool `json:"global,omitzero"`
+	// Quota is set if the limit is above zero, and counts something that the job's need is known in.
+	Quota Quota `json:"quota,omitzero"`
 }

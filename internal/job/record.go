@@ -102,6 +102,8 @@ type Record struct {
 	Wait     Wait   `json:"wait,omitzero"`
 	Share    Share  `json:"share,omitzero"`
 	Array    Array  `json:"array,omitzero"`
+	// CeilingUSD is the most that the VMs of a job without a budget may cost.
+	CeilingUSD float64 `json:"ceiling_usd,omitzero"`
 	// Dropped are the tasks of a lane that have been cancelled.
 	Dropped []int `json:"dropped,omitempty"`
 	// NoNotice is set once Compute has refused a preemption notice for this job's machine.

@@ -24,8 +24,14 @@ type Search struct {
 	// Hopeful is set when some refusal in this round may pass by itself.
 	Hopeful bool `json:"hopeful,omitzero"`
 	// Partial is set when a group has had some of its VMs in this round, and paid for them.
-	Partial bool      `json:"partial,omitzero"`
-	RetryAt time.Time `json:"retry_at,omitzero"`
+	Partial bool `json:"partial,omitzero"`
+	// PartialTries counts such launches in this round.
+	PartialTries int `json:"partial_tries,omitzero"`
+	// Outgrown holds the offers whose quota has room for only a part of the group. They are not asked again.
+	Outgrown []string `json:"outgrown,omitempty"`
+	// SmallQuotas counts the launches that have shown that.
+	SmallQuotas int       `json:"small_quotas,omitzero"`
+	RetryAt     time.Time `json:"retry_at,omitzero"`
 	// Last is the refusal that best explains the wait.
 	Last Refusal `json:"last,omitzero"`
 	// Abandoned means that another round would not help, or that time is up.
@@ -74,6 +80,7 @@ func without(ranked []placement.Estimate, drop func(placement.Estimate) bool) []
 // search adds a launch for the best offer not yet refused. It returns nil when there is none to try now.
 func (d *decider) search() *Launch {
 	s := &d.Search
+	s.Abandoned = s.Abandoned || d.spentOnPartialTries()
 	if s.Abandoned || d.now.Before(s.RetryAt) {
 		return nil
 	}
@@ -83,7 +90,7 @@ func (d *decider) search() *Launch {
 		return nil // Whether the money is gone is judged once the attempt is over.
 	}
 	for _, e := range d.round(ranked) {
-		if slices.Contains(s.Refused, e.Key()) {
+		if slices.Contains(s.Refused, e.Key()) || slices.Contains(s.Outgrown, e.Key()) {
 			continue
 		}
 		if life, funded := d.fund(e, ranked); funded {
@@ -114,7 +121,7 @@ func (d *decider) search() *Launch {
 	if d.since(s.Since) >= longWait && !byChoice {
 		d.alert(AlertLongWait)
 	}
-	*s = Search{Since: s.Since, Round: s.Round + 1, RetryAt: retryAt, Last: s.Last, Barred: s.Barred}
+	*s = Search{Since: s.Since, Round: s.Round + 1, RetryAt: retryAt, Last: s.Last, Barred: s.Barred, Outgrown: s.Outgrown, SmallQuotas: s.SmallQuotas}
 	d.backedOff = true
 	return nil
 }
@@ -158,6 +165,14 @@ func (d *decider) launch(offer placement.Offer, life time.Duration) *Launch {
 	return d.Launch(l.Number)
 }
 
+// mayPass reports whether waiting could cure a launch's refusal.
+func (d *decider) mayPass(l *Launch, refusal Refusal) bool {
+	if refusal.Kind == RefusedQuota {
+		return !refusal.ZeroLimit && !d.outgrows(l.Offer, refusal.Quota)
+	}
+	return refusal.Kind == RefusedStockout || refusal.Kind == RefusedUnexplained
+}
+
 // noteRefusal rules out every offer that would be refused as this launch was.
 func (d *decider) noteRefusal(l *Launch) {
 	refusal := cmp.Or(l.Refusal, Refusal{Kind: RefusedUnexplained, Message: "Compute did not create the VM in time"})
@@ -182,11 +197,19 @@ func (d *decider) noteRefusal(l *Launch) {
 	s.Promising = slices.DeleteFunc(slices.Clone(s.Promising), func(key string) bool { return key == l.Key() })
 	// A subnet, a template or a location policy may be wrong in one region alone.
 	regional := refusal.Kind == RefusedQuota || refusal.Kind == RefusedSetup
-	mayPass := refusal.Kind == RefusedStockout || refusal.Kind == RefusedUnexplained || (refusal.Kind == RefusedQuota && !refusal.ZeroLimit)
+	mayPass, outgrown := d.mayPass(l, refusal), d.outgrows(l.Offer, refusal.Quota)
+	if outgrown {
+		refusal.Message = d.explainQuota(l, refusal)
+	}
+	alike := func(offer placement.Offer) bool {
+		if refusal.Global {
+			return !outgrown || d.outgrows(offer, refusal.Quota) // A smaller machine may still fit.
+		}
+		return offer.Region() == l.Region() && offer.Machine == l.Machine && offer.Capacity == l.Capacity && offer.Reservation == l.Reservation
+	}
 	for _, offer := range d.policy.Market.Offers(d.Job.Need()) {
-		alike := refusal.Global || (offer.Region() == l.Region() && offer.Machine == l.Machine && offer.Capacity == l.Capacity && offer.Reservation == l.Reservation)
 		queued := mayPass && offer.Capacity == placement.Flex && l.Capacity == placement.Flex
-		if key := offer.Key(); key == l.Key() || (regional && alike) || queued {
+		if key := offer.Key(); key == l.Key() || (regional && alike(offer.Offer)) || queued {
 			s.Refused = append(s.Refused, key)
 			if s.Barred = slices.DeleteFunc(s.Barred, func(k string) bool { return k == key }); !mayPass {
 				s.Barred = append(s.Barred, key)
@@ -197,6 +220,9 @@ func (d *decider) noteRefusal(l *Launch) {
 		s.Last = refusal
 	}
 	s.Hopeful = s.Hopeful || mayPass
+	if outgrown && d.grouped() {
+		d.noteOutgrown(l, refusal.Quota, alike)
+	}
 }
 
 // concludeSearch fails a job whose search has been abandoned.
@@ -206,7 +232,9 @@ func (d *decider) concludeSearch() {
 		return
 	}
 	gaveUp := fmt.Sprintf("no VM with gpu %s could be had in any allowed zone", d.Job.GPU)
-	if s.Hopeful {
+	if d.spentOnPartialTries() {
+		gaveUp += d.partialTriesMessage()
+	} else if s.Hopeful {
 		gaveUp += fmt.Sprintf(" for %s", spec.Duration(d.policy.CapacityWait))
 	}
 	switch s.Last.Kind {

@@ -89,8 +89,9 @@ func (r *Record) abandon(task *Record, blocked Lane, now time.Time) {
 		task.State, task.Reason, task.Message, outcome = Cancelled, "", "its array was cancelled", OutcomeCancelled
 	case len(r.Array.Lanes) == 0:
 		task.Reason, task.Message = r.Reason, r.Message
-	case blocked.Reason == ReasonBudget:
-		task.Message = fmt.Sprintf("its array has used up its budget of %s", r.Job.Budget)
+	case blocked.Reason == ReasonBudget || r.Array.AtCeiling:
+		limit, _ := r.limitText()
+		task.Reason, task.Message = ReasonBudget, "its array has used up "+limit
 	}
 	if a := task.lastAttempt(); a != nil && a.Outcome == "" {
 		// Its cost is known only as far as it had reported.

@@ -90,7 +90,12 @@ run: |
 
 func TestAPartialGroupIsReleased(t *testing.T) {
 	c := newCloud(t)
-	c.Do("local", "fault", "gpu-quota", "2")
+	c.Do("local", "fault", "gpu-quota", "3")
+	c.Submit("too-large", "nodes: 4\nregions: [us-central1]\nrun: x")
+	assert.Contains(t, c.Finish("too-large", cloudTrouble).Message, "needs 4 GPUs at once, and the quota's limit is 3")
+
+	c.Submit("other", "regions: [us-central1]"+gated)
+	c.AwaitFile("trace", "started 1")
 	c.Submit("job", "nodes: 3\nregions: [us-central1]\nrun: touch \"$HOST/ran-$MAYFLY_ATTEMPT-$MAYFLY_NODE_RANK\"")
 	status := c.Await("job", "has let its VMs go", func(s harness.Status) bool { return strings.Contains(s.Message, "only some of the 3 VMs") })
 	require.Empty(t, status.Attempts)

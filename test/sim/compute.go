@@ -89,6 +89,11 @@ func (c computeClient) insert(d *dice, ref gce.Ref, r gce.Request) job.Insert {
 		c.auditor.Refused(r.Assignment.JobID)
 		return job.Insert{Done: true, Refusal: job.Refusal{Kind: job.RefusedQuota, Message: "the quota is in use"}}
 	}
+	if r.Assignment.Job.Nodes > 1 && c.groupQuota > 0 && (r.Assignment.Rank+1)*r.Offer.GPUs > c.groupQuota {
+		c.note(smallQuota, ref.Name)
+		c.auditor.OverQuota(r.Assignment.JobID, r.Assignment.Launch)
+		return job.Insert{Done: true, Refusal: job.Refusal{Kind: job.RefusedQuota, Message: "the quota is too small", Quota: job.Quota{Unit: job.QuotaGPUs, Limit: c.groupQuota}}}
+	}
 	insert := &job.Insert{Operation: ref.Name}
 	c.compute.inserts[ref] = insert
 	vm := c.newVM(ref, &promise.VM{

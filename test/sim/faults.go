@@ -96,6 +96,7 @@ var (
 	orphanPlanted    = newFault("orphan VM", 0.7)
 	paused           = newFault("pause and resume", 0.5)
 	capped           = newFault("caps", 0.25)
+	smallQuota       = newFault("quota too small for a group", 0.3)
 	cancelledAll     = newFault("cancel of all jobs", 0.15)
 )
 
@@ -108,7 +109,7 @@ var delays = func() map[*fault]time.Duration {
 	}
 	for _, f := range []*fault{
 		eventDuplicated, eventReordered, ownConflict, rivalConflict, stockout, longStockout, cheapStockout, insertPreempt, queued, diskLeft, historyExpired,
-		clockSkewed, submittedAgain, idTaken, retried, orphanPlanted, cancelled, taskCancelled, cancelledAll,
+		clockSkewed, submittedAgain, idTaken, retried, orphanPlanted, cancelled, taskCancelled, cancelledAll, smallQuota,
 	} {
 		held[f] = 0
 	}

@@ -61,6 +61,13 @@ func link(d *dice, jobs []*task) {
 	}
 }
 
+// planQuota gives some worlds a quota that has room for only a part of their larger groups.
+func (w *world) planQuota(d *dice) {
+	if w.strikes(smallQuota, d, "") {
+		w.groupQuota = pick(d, 2, 8)
+	}
+}
+
 // planCaps gives some worlds caps. Those on money go once the faults stop, or a job could wait for next month.
 func (w *world) planCaps(d *dice) {
 	if !w.strikes(capped, d, "") {

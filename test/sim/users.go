@@ -113,6 +113,7 @@ func (w *world) populate(d *dice, jobs int, kind string) {
 	}
 	link(d, w.jobs)
 	w.planCaps(d)
+	w.planQuota(d)
 	w.after(d.between(0, rushHour), func() {
 		w.command(&promise.Command{Action: "submit", Job: "typo", Invalid: true}, "id: typo\nrnu: train")
 	})

@@ -57,6 +57,8 @@ type world struct {
 	byName, scripts map[string]*task
 	gangs           map[gangKey]*gang
 	caps            promise.Caps
+	// groupQuota, unless it is zero, is how many GPUs a region lets one group have.
+	groupQuota int
 }
 
 type span struct{ from, until time.Time }
@@ -194,6 +196,9 @@ func (w *world) delay(f *fault, subject string) {
 	}
 	if t := w.taskOf(subject); t != nil {
 		w.auditor.Delayed(t.id, held)
+		if f != smallQuota && f != rivalConflict && f != eventReordered {
+			w.auditor.Faulted(t.id)
+		}
 	} else if held > 0 && !strings.HasPrefix(subject, protocol.LessonPrefix) {
 		w.auditor.Delayed("", held)
 	}

@@ -96,7 +96,7 @@ func (a *Auditor) checkArrayVerdict(j *job) {
 		}
 		explained = explained || (task.record.State == r.State && task.record.Reason == r.Reason)
 	}
-	blocked := r.State == "failed" && (j.laneFailed(r.Reason) || (r.Reason == "dependency" && a.mayGiveUp(j)))
+	blocked := r.State == "failed" && (j.laneFailed(r.Reason) || a.reachedCeiling(j) || (r.Reason == "dependency" && a.mayGiveUp(j)))
 	switch {
 	case (r.State == "succeeded") != (undone == 0):
 		a.breach(NoFalseSuccess, j.id, "%s has %s, with %d of its tasks not done", j.id, r.State, undone)
@@ -104,7 +104,7 @@ func (a *Auditor) checkArrayVerdict(j *job) {
 		a.breach(NoLostJob, j.id, "%s has %s without cause to leave %d tasks unbegun", j.id, r.State, unbegun)
 	case undone > 0 && !explained && !blocked:
 		a.breach(NoLostJob, j.id, "%s ended as %s %s without cause", j.id, r.State, r.Reason)
-	case r.Reason == "budget" && !a.spentMostOf(j):
+	case r.Reason == "budget" && !a.spentMostOf(j) && !a.reachedCeiling(j):
 		a.breach(NoLostJob, j.id, "%s was stopped with much of its budget left", j.id)
 	}
 }

@@ -107,6 +107,10 @@ type job struct {
 	refusedAtSweep int
 
 	runs []*Run
+	// overQuota holds the launches that were refused by a quota which is too small for the job.
+	overQuota map[int]bool
+	// faults counts those that have struck it.
+	faults int
 	// input is the job whose artifacts its runs were given.
 	input string
 	// reported holds the ending of each attempt whose final report became durable while its VM lived.
@@ -153,7 +157,7 @@ type launch struct {
 func (a *Auditor) job(id string) *job {
 	j := a.jobs[id]
 	if j == nil {
-		j = &job{id: id, launches: map[seat]*launch{}, reported: map[part]string{}}
+		j = &job{id: id, launches: map[seat]*launch{}, reported: map[part]string{}, overQuota: map[int]bool{}}
 		a.jobs[id], a.order = j, append(a.order, j)
 		a.adopt(j)
 	}
@@ -191,6 +195,7 @@ func (a *Auditor) Finish() {
 	a.checkSpend()
 	for _, j := range a.order {
 		a.checkBudget(j)
+		a.checkCeiling(j)
 	}
 }
 

@@ -26,8 +26,10 @@ type record struct {
 		RequestedAt       time.Time `json:"requested_at"`
 		StartedAt         time.Time `json:"started_at"`
 	}
-	Attempts  []attempt
-	Artifacts string
+	Attempts []attempt
+	// CeilingUSD is what a dry run would have called the most that it can cost.
+	CeilingUSD float64 `json:"ceiling_usd"`
+	Artifacts  string
 }
 
 type attempt struct {
@@ -209,15 +211,15 @@ func (a *Auditor) checkVerdict(j *job) {
 	searchedLong := min(time.Since(r.SubmittedAt), time.Since(j.suppliedAt)) > capacityWait-clockSlack && a.sweeps-j.refusedAtSweep < sweepsInARound
 	justified := map[string]bool{
 		"succeeded ":            true,
-		"cancelled ":            len(a.cancels(j)) > 0 || j.dismissed(),
+		"cancelled ":            len(a.cancels(j)) > 0 || j.dismissed() || a.reachedCeiling(j),
 		"failed exit":           failures > j.Retries,
 		"failed timeout":        ran > j.Timeout-time.Second,
-		"failed budget":         a.spentMostOf(j),
+		"failed budget":         a.spentMostOf(j) || a.reachedCeiling(j),
 		"failed dependency":     j.Unfit || a.mayGiveUp(j),
-		"failed no_capacity":    searchedLong,
-		"failed quota":          searchedLong,
+		"failed no_capacity":    searchedLong || a.spentOnPartialTries(j),
+		"failed quota":          searchedLong || a.spentOnPartialTries(j) || len(j.overQuota) > 0,
 		"failed preemptions":    r.count("preempted") > maxPreemptions || j.stalled(),
-		"failed infrastructure": r.count("lost") > maxLost || searchedLong,
+		"failed infrastructure": r.count("lost") > maxLost || searchedLong || a.spentOnPartialTries(j),
 	}
 	if abandoned := j.isTask && r.State == "failed" && j.laneFailed(r.Reason); !justified[r.State+" "+r.Reason] && !abandoned {
 		a.breach(NoLostJob, j.id, "%s ended as %s %s without cause", j.id, r.State, r.Reason)
