@@ -42,6 +42,9 @@ type shift struct {
 	dropped    []int
 	slots      []slot
 	marks      int
+	// stopAt is that of the latest order, and hasRun means that a task has ended on this VM.
+	stopAt time.Time
+	hasRun bool
 }
 
 // slot is a part of the VM, and the task that runs on it.
@@ -153,6 +156,9 @@ func (s *shift) deal(ctx context.Context, slot int) (*task, error) {
 			if !ok {
 				return nil, err
 			}
+			if err := s.checkMoney(); err != nil {
+				return nil, err
+			}
 		}
 		if err := s.dealing.Err(); err != nil {
 			return nil, err
@@ -161,6 +167,9 @@ func (s *shift) deal(ctx context.Context, slot int) (*task, error) {
 		if begun, err := t.take(s.dealing, resumed); err != nil {
 			return nil, err
 		} else if begun {
+			if len(t.document.Attempts) == 1 {
+				s.reporter.update(func(r *protocol.Report) { r.Tasks.Begun++ })
+			}
 			return t, nil
 		}
 		if resumed && len(s.order.Lost) > 0 {
@@ -182,7 +191,7 @@ func (s *shift) takeUp() (index int, ok bool) {
 func (s *shift) obey(order protocol.Order) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.dropped = order.Dropped
+	s.dropped, s.stopAt = order.Dropped, order.StopAt
 	s.yielding.Store(order.Yield)
 	for _, slot := range s.slots {
 		if slot.drop != nil && slices.Contains(s.dropped, slot.task) {

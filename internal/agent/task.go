@@ -202,6 +202,7 @@ func (t *task) run(ctx context.Context, slot int) error {
 			s.countFailure(report)
 		}
 		if job.ProgressOf(t.job, document).Over {
+			t.noteOver(document)
 			// The next task does not wait for this.
 			s.mark(slot, protocol.Snapshot{WrittenAt: s.Now().UTC()})
 			s.filing.Go(func() { t.file(ctx, a.reporter) })

@@ -39,15 +39,16 @@ func (c *Controller) driveLane(ctx context.Context, lane protocol.Submission, ca
 	return v.obey(ctx)
 }
 
-// tellArray is for a lane that is released. Only the first to run out of tasks and the last of all have news for the
-// array, whose visit reads every lane.
+// tellArray is for a lane that is released. Only the first to run out of tasks, one that has money to hand back and the last
+// of all have news for the array, whose visit reads every lane.
 func (v *visit) tellArray(ctx context.Context) {
 	id := v.record.Lane.Array
 	_, err := v.Control.Write(ctx, protocol.OverPrefix(id)+v.record.ID, nil, store.IfAbsent)
 	over, listErr := store.Collect(v.Control.List(ctx, protocol.OverPrefix(id), ""))
 	array, openErr := v.open(ctx, protocol.KeyOf(id))
 	if err = errors.Join(store.Ignore(err, store.ErrConflict), listErr, openErr); err == nil {
-		if known := array.record.Array; len(over) >= len(known.Lanes) || (v.record.State == job.Succeeded && !known.Drained) {
+		known := array.record.Array
+		if len(over) >= len(known.Lanes) || (v.record.State == job.Succeeded && !known.Drained) || v.record.Reason == job.ReasonBudget {
 			err = array.obey(ctx)
 		}
 	}

@@ -109,7 +109,11 @@ func TestASweepReadsOnlyTheVMsOfJobsThatNeedSomething(t *testing.T) {
 		"it is listed as stopped": {func(_ *runningJob, listed *job.VM) { listed.State = job.VMStopped }, 1, false},
 		"it lacks its order":      {func(_ *runningJob, listed *job.VM) { listed.Sequence = 1 }, 1, false},
 		"the job has finished":    {func(r *runningJob, _ *job.VM) { r.report.Ending = protocol.EndSucceeded }, 1, true},
-		"the agent is silent":     {func(r *runningJob, _ *job.VM) { r.now = r.now.Add(time.Hour) }, 1, true},
+		"the agent seems silent":  {func(r *runningJob, _ *job.VM) { r.now = r.now.Add(time.Hour) }, 1, false},
+		"the agent has been silent at every look": {func(r *runningJob, _ *job.VM) {
+			r.now = r.now.Add(time.Hour)
+			r.record.Launches[0].Silence = job.Silence{Since: r.heardAt, Looks: 3, LookedAt: r.now.Add(-time.Minute)}
+		}, 1, true},
 		"the agent is silent, and the list is out of date": {
 			func(r *runningJob, _ *job.VM) { r.now, r.vm = r.now.Add(time.Hour), job.VM{State: job.VMStopping} }, 1, false,
 		},

@@ -18,6 +18,8 @@ import (
 type Array struct {
 	// Lanes is in the order of their numbers. One that ran out of money is followed, later, by another with its number.
 	Lanes []Lane `json:"lanes,omitempty"`
+	// Shapes holds those of all the lanes that an array with a budget may come to have, by number.
+	Shapes []Shape `json:"shapes,omitempty"`
 	// Drained means that every task has been taken by some lane.
 	Drained bool `json:"drained,omitzero"`
 	// AtCeiling means that its lanes have been told to stop, as they have cost all that they may.
@@ -38,6 +40,9 @@ type Lane struct {
 	Number int    `json:"lane"`
 	Shape
 	Budget spec.USD `json:"budget,omitzero"`
+	// TaskTime and Trial are for its protocol.Lane.
+	TaskTime spec.Duration `json:"task_time,omitzero"`
+	Trial    bool          `json:"trial,omitzero"`
 	// Dismissed means that the others have left nothing for it to do.
 	Dismissed bool `json:"dismissed,omitzero"`
 
@@ -48,6 +53,8 @@ type Lane struct {
 	Released bool   `json:"released,omitzero"`
 	Meter    Meter  `json:"meter,omitzero"`
 	Dropped  []int  `json:"dropped,omitempty"`
+	// Tasks is followed only under a budget.
+	Tasks protocol.ShiftTasks `json:"tasks,omitzero"`
 	// MostUSD is what it can have cost, once it is released.
 	MostUSD float64 `json:"most_usd,omitzero"`
 }
@@ -109,14 +116,13 @@ func (d *decider) leadArray() {
 	case d.State.Final():
 		return
 	case len(d.Array.Lanes) > 0:
+		if d.mayFund() {
+			d.fundLanes()
+		}
 	case d.CancelRequested:
 		d.finish(Cancelled, "", "cancelled on request")
 	case !d.awaitsOthers():
-		var lanes []Lane
-		for number, shape := range d.Shapes(d.policy) {
-			lanes = append(lanes, Lane{ID: protocol.LaneID(d.ID, number), Number: number, Shape: shape})
-		}
-		d.fundLanes(lanes)
+		d.openLanes()
 	}
 	if len(d.Array.Lanes) == 0 {
 		d.Array.Undone = d.Retry.Only
@@ -144,6 +150,9 @@ func (r *Record) followLanes(seen map[string]*Record) {
 		lane.State, lane.Reason, lane.Message, lane.Released, lane.Meter = own.State, own.Reason, fmt.Sprintf("%.400s", own.Message), own.Released, own.meter()
 		if lane.Dropped = own.Dropped; own.Released {
 			lane.MostUSD = own.mostSpent()
+		}
+		if r.Job.Budget > 0 {
+			lane.Tasks = own.tasksTold()
 		}
 		r.Array.Drained = r.Array.Drained || own.State == Succeeded
 		if !own.State.Final() && (slowest == nil || own.workLeft() > slowest.workLeft()) {
@@ -182,18 +191,12 @@ func (d *decider) driveLane(place int) {
 	}
 }
 
-// closeArray is for an array whose lanes are all over. What money some have left goes to those that ran out.
+func (r *Record) mayFund() bool { return r.Job.Budget > 0 && !r.Array.Closing && !r.CancelRequested }
+
+// closeArray is for an array whose lanes are all over. It waits while their money may yet open another.
 func (d *decider) closeArray() {
-	if !d.Array.Closing && !d.CancelRequested {
-		var again []Lane
-		for _, lane := range d.Array.Lanes {
-			if newest, _ := d.LaneOf(lane.Number); newest.ID == lane.ID && lane.Reason == ReasonBudget && !d.needless(lane) {
-				again = append(again, Lane{ID: spec.RetryID(lane.ID), Number: lane.Number, Shape: lane.Shape})
-			}
-		}
-		if len(again) > 0 && (!d.Array.released() || d.fundLanes(again)) {
-			return
-		}
+	if d.mayFund() && d.cannotFundYet() && len(d.waitingLanes()) > 0 {
+		return
 	}
 	if !d.Array.Closing || d.seen.Array.Tallies == nil {
 		d.Array.Closing = true
@@ -242,11 +245,13 @@ func (r *Record) blockage() Lane {
 
 func (r *Record) arrayProgress() (State, string) {
 	var running, slots int
+	var onTrial bool
 	var waiting Lane
 	for _, lane := range r.Array.Lanes {
 		switch {
 		case lane.State == Running:
 			running, slots = running+1, slots+lane.Slots
+			onTrial = onTrial || lane.Trial
 		case !lane.over() && waiting.State != Provisioning:
 			waiting = lane
 		}
@@ -256,6 +261,8 @@ func (r *Record) arrayProgress() (State, string) {
 		return Running, "cancelling"
 	case running > 0 && waiting.ID != "" && !r.Array.Drained:
 		return Running, fmt.Sprintf("running up to %d of its tasks at once; for more: %s", slots, cmp.Or(waiting.Message, "opening a lane"))
+	case onTrial:
+		return Running, fmt.Sprintf("running up to %d of its tasks at once, until one shows how many the budget pays for; with work set it need not wait", slots)
 	case running > 0:
 		return Running, fmt.Sprintf("running up to %d of its tasks at once", slots)
 	case waiting.ID != "":

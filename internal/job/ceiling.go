@@ -53,7 +53,7 @@ func (r *Record) dearestHour(policy Policy) float64 {
 
 // setCeiling is for a job's first decision. One that an earlier release has started goes on without, and a lane has its array's.
 func (d *decider) setCeiling() {
-	isNew := d.CeilingUSD == 0 && d.LastLaunch == 0 && len(d.Array.Lanes) == 0 && !d.State.Final()
+	isNew := d.CeilingUSD == 0 && d.LastLaunch == 0 && len(d.Launches)+len(d.Array.Lanes) == 0 && !d.State.Final()
 	if isNew && d.Job.Budget == 0 && d.Lane == nil {
 		d.CeilingUSD = d.MostUSD(d.policy)
 	}

@@ -68,7 +68,7 @@ func (r *Record) bestShape(tasks int, policy Policy) Shape {
 		}
 		limit, least := policy.Caps.For(r.Job.Labels), market.Timing.LeastUSD(offer.Offer)
 		tooLarge := (limit.GPUs > 0 && gpus > limit.GPUs) || (limit.MonthlyUSD > 0 && least > limit.MonthlyUSD) ||
-			(r.Job.Budget > 0 && least > r.money())
+			!r.budgetFills(shape, offer.Offer, market.Timing)
 		if !sold || shape.Slots == 0 || (gpus > each.Count && (shape.Slots == 1 || tooLarge)) {
 			continue
 		}
@@ -84,34 +84,6 @@ func (r *Record) bestShape(tasks int, policy Policy) Shape {
 		best.GPU = slices.Concat(best.GPU, r.Job.GPU)
 	}
 	return best
-}
-
-// fundLanes adds as many of the lanes as the money left can start, each with a share by its price.
-func (d *decider) fundLanes(lanes []Lane) (added bool) {
-	money := d.money()
-	for _, lane := range d.Array.Lanes {
-		money -= lane.MostUSD
-	}
-	least, total := make([]float64, len(lanes)), 0.0
-	for i := 0; i < len(lanes) && d.Job.Budget > 0; i++ {
-		if least[i] = least[max(i-1, 0)]; i == 0 || lanes[i].Slots != lanes[i-1].Slots {
-			offer, _ := d.BestOffer(lanes[i].Shape, d.policy.Market) // Without one the lane fails, and says why.
-			least[i] = max(d.timing().LeastUSD(offer.Offer), rounding)
-		}
-		// The very first may find something cheaper than its first choice.
-		if total+least[i] > money && (i > 0 || len(d.Array.Lanes) > 0) {
-			lanes = lanes[:i]
-			break
-		}
-		total += least[i]
-	}
-	for i, lane := range lanes {
-		if d.Job.Budget > 0 {
-			lane.Budget = spec.USD(max(money*least[i]/total, spec.LeastUSD))
-		}
-		d.Array.Lanes = append(d.Array.Lanes, lane)
-	}
-	return len(lanes) > 0
 }
 
 // LaneSubmission returns the job of one of the array's lanes.
@@ -133,7 +105,7 @@ func (r *Record) LaneSubmission(place int) protocol.Submission {
 		Version: protocol.VersionFor(r.Job), Job: j, PublishedAt: r.SubmittedAt, Sources: protocol.Sources{Artifacts: r.Sources.Artifacts, Ancestors: r.Sources.Ancestors},
 		Lane: &protocol.Lane{
 			Array: r.ID, Number: lane.Number, Lanes: lanes, Slots: lane.Slots, GPU: r.Job.GPU, Timeout: r.Job.Timeout,
-			Only: r.Retry.Only, Earlier: r.Retry.Earlier, Start: r.Sources.Snapshots,
+			Only: r.Retry.Only, Earlier: r.Retry.Earlier, Start: r.Sources.Snapshots, TaskTime: lane.TaskTime, Trial: lane.Trial,
 		},
 	}
 }

@@ -132,6 +132,8 @@ func (d *decider) conclude() bool {
 		d.finish(Failed, ReasonIdle, fmt.Sprintf("the job was stopped, as its GPUs did nothing for %s", d.Job.Idle))
 	case last.Report.Ending == protocol.EndTimedOut || d.timeLeft() < time.Millisecond:
 		d.finish(Failed, ReasonTimeout, fmt.Sprintf("the job reached its timeout of %s", d.Job.Timeout))
+	case d.handsMoneyBack():
+		d.finish(Failed, ReasonBudget, "it has left the rest of its money to its array")
 	case d.broke():
 		d.finish(Failed, ReasonBudget, d.brokeMessage())
 	case d.count(OutcomePreempted) > d.policy.MaxPreemptions:

@@ -25,7 +25,7 @@ func threeNodes(t *testing.T, regions ...string) *story {
 }
 
 // refuseLastNode has Compute create all the newest launch's VMs but one. Those bill for two minutes.
-func (s *story) refuseLastNode(refusal Refusal) *story {
+func (s *story) refuseLastNode(refusal Refusal) {
 	launch, last := s.Record.LastLaunch, s.Record.Job.Nodes-1
 	for rank := range last {
 		s.world[Seat{launch, rank}] = Sighting{VM: VM{State: VMRunning, StartedAt: s.now}, Agent: &Agent{Claim: Voided}}
@@ -35,7 +35,7 @@ func (s *story) refuseLastNode(refusal Refusal) *story {
 	for rank := range last {
 		s.world[Seat{launch, rank}] = Sighting{VM: VM{State: VMAbsent}, Disk: Absent, Agent: &Agent{Claim: Voided}}
 	}
-	return s.after(2 * time.Minute)
+	s.after(2 * time.Minute)
 }
 
 func TestAJobLargerThanItsQuotaFailsAtOnce(t *testing.T) {

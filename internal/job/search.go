@@ -40,7 +40,7 @@ type Search struct {
 
 // ranked returns the offers that the job may have and can pay for, best first.
 func (d *decider) ranked() []placement.Estimate {
-	return d.affordable(d.policy.Market.Rank(d.Job.Need(), d.Workload(d.timing()), d.lessons(), d.now))
+	return d.fitForATask(d.affordable(d.policy.Market.Rank(d.Job.Need(), d.Workload(d.timing()), d.lessons(), d.now)))
 }
 
 // round returns the offers to ask for, in order.

@@ -125,6 +125,9 @@ var GoogleTiming = Timing{Restart: 10 * time.Minute, Margin: 20 * time.Minute, S
 const LeastBilled = time.Minute
 
 // LeastUSD is the price of the shortest life in which a VM can start a job and save it.
-func (t Timing) LeastUSD(o Offer) float64 {
-	return max(t.Restart+t.Save+t.Overrun, LeastBilled).Hours() * o.USDPerHour
+func (t Timing) LeastUSD(o Offer) float64 { return t.USDFor(o, 0) }
+
+// USDFor is the price of a life that also has time for some work.
+func (t Timing) USDFor(o Offer, work time.Duration) float64 {
+	return max(t.Restart+work+t.Save+t.Overrun, LeastBilled).Hours() * o.USDPerHour
 }

@@ -204,6 +204,8 @@ type Report struct {
 	Sigterm   Sigterm   `json:"sigterm,omitzero"`
 	// FailedWork is the share of a lane's time that went on tasks which failed, after their last checkpoints.
 	FailedWork spec.Duration `json:"failed_work,omitzero"`
+	// Tasks is set by a lane.
+	Tasks ShiftTasks `json:"tasks,omitzero"`
 	// Leaving is how a node's attempt is about to end, and LeavingAt since when. Its last save needs the other nodes to stop too.
 	Leaving   Ending    `json:"leaving,omitzero"`
 	LeavingAt time.Time `json:"leaving_at,omitzero"`

@@ -99,6 +99,8 @@ type Retry struct {
 	// Only holds the tasks that are left, and Earlier the arrays that ran the rest, newest first.
 	Only    TaskSet  `json:"only,omitempty"`
 	Earlier []string `json:"earlier,omitempty"`
+	// LongestTask is the most time that a task of theirs took to succeed.
+	LongestTask spec.Duration `json:"longest_task,omitzero"`
 }
 
 // EarlyCancel is a cancel that overtook its job. It holds only for a job published before it.

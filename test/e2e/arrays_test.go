@@ -146,12 +146,32 @@ parallel: 2
 gpu: H100:1g.10gb
 run: |
   `+until+`
+  take_down() { kill -9 $(ps -o ppid= -p $PPID); sleep 600; } # $PPID is its keeper, a child of the agent.
   touch "$HOST/$MAYFLY_TASK_INDEX-$MAYFLY_ATTEMPT"
   case $MAYFLY_TASK_INDEX-$MAYFLY_ATTEMPT in
-    0-[12]) until_there 1-$MAYFLY_ATTEMPT; kill -9 $PPID; sleep 600;;
-    0-*) kill -9 $PPID; sleep 600;;
+    0-[12]) until_there 1-$MAYFLY_ATTEMPT; take_down;;
+    0-*) take_down;;
     1-[12]) sleep 600;;
   esac`)
 	assert.Contains(t, c.Finish("job", cloudTrouble).Message, "2 of 3 tasks succeeded, 1 failed")
 	assert.Equal(t, []string{"lost", "lost", "succeeded"}, c.Finish("job.1", succeeded).Outcomes())
+}
+
+func TestAnArrayWithABudgetLearnsFromOneTaskAndThenOpensItsLanes(t *testing.T) {
+	c := newCloud(t)
+	c.Do("local", "up", "--sweep", "1s")
+	c.Submit("job", `
+count: 3
+gpu: H100:8
+budget: 50
+run: |
+  `+until+`
+  touch "$HOST/ran-$MAYFLY_TASK_INDEX"; until_there end-$MAYFLY_TASK_INDEX`)
+	c.Await("job", "tries one task", says("until one shows how many the budget pays for"))
+	assert.Equal(t, 1, c.API().VMsRequested())
+	c.Write("end-0", "")
+	c.Until("the others run side by side", func() bool { return c.Exists("ran-1") && c.Exists("ran-2") })
+	c.Write("end-1", "")
+	c.Write("end-2", "")
+	c.Finish("job", succeeded)
 }

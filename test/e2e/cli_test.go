@@ -73,7 +73,7 @@ func TestDryRun(t *testing.T) {
 	c.Write(".venv/lib/big", "ignored")
 	c.Write("mayfly.yaml", "gpu: H100:8\nregions: [us-central1]\ncapacity: [spot, on-demand]\ntimeout: 10h\nworkdir: .\nrun: x")
 	said := c.Do("submit", "--dry-run")
-	for _, fact := range []string{"a3-highgpu-8g", "us-central1-a,b,c", "$50.61", "Maximum cost: $1,194.61", "2 files", ".venv (.gitignore: .venv/)"} {
+	for _, fact := range []string{"a3-highgpu-8g", "us-central1-a,b,c", "$50.61", "Maximum cost: $1,194.62", "2 files", ".venv (.gitignore: .venv/)"} {
 		assert.Contains(t, said, fact)
 	}
 	assert.NoDirExists(t, c.Home, "no cloud was started")

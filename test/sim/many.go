@@ -23,10 +23,27 @@ func (t *task) addTasks(d *dice) {
 	t.Tasks, t.Parallel, t.steps = 2+d.below(5), 1+d.below(3), 1+d.below(2)
 	t.keys = fmt.Sprintf("count: %d\nparallel: %d\n%s", t.Tasks, t.Parallel,
 		pick(d, "gpu: L4\n", "gpu: H100:8\n", "gpu: H100:3g.40gb\n", "gpu: H100:1g.10gb\nsetup: "+setupScript+"\n"))
+	if d.chance(0.25) {
+		t.addShortBudget(d)
+		return
+	}
 	if t.addBudget(d, t.Tasks); t.Budget == 0 && d.chance(0.15) {
 		work := (time.Duration(t.steps)*(t.stepTime+time.Second) + 5*time.Second).Round(time.Second)
 		t.Timeout, t.Deadline = 24*time.Hour, time.Duration(t.Tasks)*work+d.between(11*time.Minute, time.Hour).Round(time.Second)
 		t.keys += fmt.Sprintf("work: %s\ndeadline: %s\n", work, t.Deadline)
+	}
+}
+
+// addShortBudget gives an array long tasks, and money for only some of them. Half such arrays say how long a task takes.
+func (t *task) addShortBudget(d *dice) {
+	const usdPerHour = 51
+	t.Tasks, t.Parallel, t.Timeout = 4+d.below(3), 4, 24*time.Hour
+	t.steps, t.stepTime = 1, d.between(30*time.Minute, 40*time.Minute)
+	work := (t.stepTime + time.Second).Round(time.Second)
+	t.Budget = math.Round(usdPerHour * (d.between(2*work, 3*work) + 35*time.Minute).Hours())
+	t.keys = fmt.Sprintf("count: %d\nparallel: %d\ngpu: H100:8\nbudget: %g\n", t.Tasks, t.Parallel, t.Budget)
+	if d.chance(0.5) {
+		t.keys += fmt.Sprintf("work: %s\n", work)
 	}
 }
 
@@ -96,13 +113,16 @@ func (w *world) deployedCaps() admission.Caps {
 	return admission.Caps{Limit: admission.Limit(w.caps.All), Label: "client", Each: admission.Limit(w.caps.Each)}
 }
 
+// mostLaneRounds is more lanes than one number is ever given.
+const mostLaneRounds = 40
+
 // members returns the IDs that an array's tasks and lanes can have.
 func (t *task) members() (ids []string) {
 	for i := range t.Tasks {
 		ids = append(ids, spec.TaskID{Array: t.id, Index: i}.String())
 	}
 	for i := range t.Parallel {
-		for id, round := protocol.LaneID(t.id, i), 0; round < 6; id, round = spec.RetryID(id), round+1 {
+		for id, round := protocol.LaneID(t.id, i), 0; round < mostLaneRounds; id, round = spec.RetryID(id), round+1 {
 			ids = append(ids, id)
 		}
 	}

@@ -70,6 +70,7 @@ func newTask(d *dice, id, kind string) *task {
 	case short && (kind == "arrays" || (kind == "" && d.chance(0.035))):
 		t.addTasks(d)
 	}
+	t.TaskTime = t.lasts()
 	t.Client = pick(d, "", "acme", "zenith")
 	t.keys += fmt.Sprintf("labels: {client: %q}\npriority: %d\n", t.Client, d.below(3))
 	return t

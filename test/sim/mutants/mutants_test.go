@@ -82,6 +82,10 @@ var mutants = map[string]mutant{
 		"p.left, p.free = p.left-cost(until.Sub(l.StartedAt)), p.free-cost(until.Sub(l.StartedAt))", "p.left -= cost(until.Sub(l.StartedAt))",
 	}, "never over budget"},
 
+	"a budget is spread over every lane": {"internal/job/funding.go", []string{
+		"money -= lane.startUSD + lane.turnUSD", "money -= lane.startUSD", "money -= lane.startUSD\n\t\ttasks,", "money += lane.turnUSD\n\t\ttasks,",
+	}, "a budget buys finished work"},
+
 	"a job waits for Spot past its turn": {"internal/job/deadline.go", []string{
 		"o.turnAt = d.deadlineAt().Add(-o.left - o.start - d.timing().Margin)", "o.turnAt = d.deadlineAt().Add(-o.start - d.timing().Margin)",
 	}, "by the deadline"},
@@ -118,7 +122,7 @@ var mutants = map[string]mutant{
 // kinds names the kind of job to simulate, for the rules that few jobs of a mix put to the test.
 var kinds = map[string]string{
 	"a job waits for Spot past its turn": "terms", "a run limit ignores what earlier VMs have cost": "terms",
-	"a sharded checkpoint counts without every part": "groups",
+	"a sharded checkpoint counts without every part": "groups", "a budget is spread over every lane": "arrays",
 }
 
 var verdict = regexp.MustCompile(`(?s)(seed \d+).*broken promise: ([^:]+): ([^\n]+)`)

@@ -106,6 +106,8 @@ func (a *Auditor) checkArrayVerdict(j *job) {
 		a.breach(NoLostJob, j.id, "%s ended as %s %s without cause", j.id, r.State, r.Reason)
 	case r.Reason == "budget" && !a.spentMostOf(j) && !a.reachedCeiling(j):
 		a.breach(NoLostJob, j.id, "%s was stopped with much of its budget left", j.id)
+	case r.Reason == "budget":
+		a.checkFinishedWork(j, j.Tasks-undone)
 	}
 }
 

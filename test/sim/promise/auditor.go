@@ -21,6 +21,7 @@ const (
 	UnknownIsNotDead Promise = "unknown is not dead"
 	NoChangedResult  Promise = "no changed result"
 	NeverOverBudget  Promise = "never over budget"
+	FinishedWork     Promise = "a budget buys finished work"
 	ByTheDeadline    Promise = "by the deadline"
 	AllOrNone        Promise = "all nodes or none"
 	InOrder          Promise = "in order"
@@ -95,7 +96,9 @@ type job struct {
 	isTask         bool
 	lanes, tasks   []*job
 	reused, shared bool
-	queued         bool
+	// heldToBudget means that nothing excused it from finishing what its budget could.
+	heldToBudget bool
+	queued       bool
 
 	record              record
 	recordedAt, finalAt time.Time
@@ -135,6 +138,8 @@ type Terms struct {
 	OnDemand       bool
 
 	Nodes, Tasks, Parallel int
+	// TaskTime is the longest that an undisturbed run takes, with its fetches and uploads.
+	TaskTime time.Duration
 	// After holds the jobs that it waits for. Cyclic means that one of them waits for it.
 	After  []string
 	Cyclic bool

@@ -214,7 +214,7 @@ func (a *Auditor) checkVerdict(j *job) {
 		"cancelled ":            len(a.cancels(j)) > 0 || j.dismissed() || a.reachedCeiling(j),
 		"failed exit":           failures > j.Retries,
 		"failed timeout":        ran > j.Timeout-time.Second,
-		"failed budget":         a.spentMostOf(j) || a.reachedCeiling(j),
+		"failed budget":         a.spentMostOf(j) || a.reachedCeiling(j) || (j.isLane() && j.Budget > 0 && len(r.Attempts) > 0),
 		"failed dependency":     j.Unfit || a.mayGiveUp(j),
 		"failed no_capacity":    searchedLong || a.spentOnPartialTries(j),
 		"failed quota":          searchedLong || a.spentOnPartialTries(j) || len(j.overQuota) > 0,

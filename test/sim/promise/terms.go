@@ -76,7 +76,9 @@ func (a *Auditor) spentMostOf(j *job) bool {
 	for _, vm := range a.vmsOf(j) {
 		spent += vm.cost() + (2*clockSlack+a.job(vm.Job).delayed).Hours()*vm.USDPerHour
 	}
-	return j.Budget > 0 && j.Budget-spent < leastLife.Hours()*dearest*float64(j.nodes())
+	// An array begins no task that it cannot finish, and judges that by the slowest so far.
+	least := leastLife + time.Duration(taskMargin*float64(j.slowestTask()))
+	return j.Budget > 0 && j.Budget-spent < least.Hours()*dearest*float64(j.nodes())
 }
 
 // Delayed notes that a fault has held a job up or, without an ID, every job that is under way.
@@ -117,7 +119,7 @@ func (a *Auditor) checkDeadline(j *job) {
 var AllFeats = []string{
 	"had a budget", "had a deadline", "was held to its deadline", "was held to it, and needed on-demand", "was moved", "ran on flex", "ran on reserved",
 	"had several nodes", "had several, and resumed", "lost a node, and a survivor failed first", "was an array", "ran one task after another on a VM", "ran tasks side by side on a VM",
-	"succeeded after waiting for another", "waited under a cap", "took the artifacts of a retry",
+	"succeeded after waiting for another", "waited under a cap", "took the artifacts of a retry", "was held to what its budget could finish",
 }
 
 // Feats returns those of one job.
@@ -135,7 +137,7 @@ func (a *Auditor) Feats(id string) (feats []string) {
 		j.record.count("moved") > 0, slices.Contains(capacities, "flex"), slices.Contains(capacities, "reserved"),
 		j.Nodes > 1, j.Nodes > 1 && slices.ContainsFunc(j.runs, func(run *Run) bool { return len(run.Found) > 0 }),
 		slices.ContainsFunc(j.runs, func(run *Run) bool { return run.orphaned && j.ending(run) == "failed" }), j.Tasks > 0, j.reused, j.shared,
-		len(j.After) > 0 && j.record.State == "succeeded", j.queued, strings.HasSuffix(j.input, ".r2"),
+		len(j.After) > 0 && j.record.State == "succeeded", j.queued, strings.HasSuffix(j.input, ".r2"), j.heldToBudget,
 	} {
 		if holds {
 			feats = append(feats, AllFeats[i])

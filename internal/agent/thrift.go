@@ -1,0 +1,55 @@
+package agent
+
+import (
+	"time"
+
+	"mayfly.dev/mayfly/internal/protocol"
+	"mayfly.dev/mayfly/internal/spec"
+)
+
+// Under a budget a lane begins no task that it could not finish. It ends instead, and its array hands the money out again.
+
+// checkMoney returns why no new task is to be begun, or nil. A VM always tries its first, so that none has booted for nothing.
+func (s *shift) checkMoney() error {
+	s.mu.Lock()
+	stopAt, hasRun := s.stopAt, s.hasRun
+	s.mu.Unlock()
+	if s.job.Budget == 0 || !hasRun {
+		return nil
+	}
+	report, _ := s.reporter.current()
+	longest := report.Tasks.Longest
+	switch {
+	case s.lane.Trial && longest > 0:
+		return &ending{kind: protocol.EndMoved, message: "it has shown how long a task takes, so that the budget can be shared out"}
+	case !stopAt.IsZero() && stopAt.Sub(s.Now()) < time.Duration(max(longest, s.lane.TaskTime)):
+		return &ending{kind: protocol.EndMoved, message: "another task would not end before the VM's run limit"}
+	default:
+		return nil
+	}
+}
+
+// noteOver tells the controller how long a task took, if that says what others will need.
+func (t *task) noteOver(document protocol.Task) {
+	s := t.shift
+	s.mu.Lock()
+	s.hasRun = true
+	s.mu.Unlock()
+
+	last := document.Last()
+	if last.Report.Ending != protocol.EndSucceeded || t.begunInEarlierArray() {
+		return
+	}
+	took := spec.Duration(max(s.Now().Sub(last.StartedAt).Round(time.Millisecond), time.Millisecond))
+	if last.Report.Restored != "" {
+		for _, earlier := range document.Attempts[:len(document.Attempts)-1] {
+			took += earlier.Report.Ran
+		}
+	}
+	s.reporter.update(func(r *protocol.Report) { r.Tasks.Longest = max(r.Tasks.Longest, took) })
+}
+
+func (t *task) begunInEarlierArray() bool {
+	inherited, start := t.document.Inherited, t.shift.lane.Start
+	return len(inherited) > 0 && (len(start) == 0 || inherited[0].Prefix != start[0].Prefix)
+}
