@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"time"
 
 	"mayfly.dev/mayfly/internal/snapshot"
 )
@@ -34,7 +35,36 @@ func (w *workspace) Settle(restored snapshot.Restored) (resumeFrom string, err e
 		// Before the saver's first look, or it would take the restored checkpoint for a changed one.
 		err = openUp(w.dirs.job, w.dirs.stored(mountDir))
 	}
+	if restored.Prefix != "" {
+		touchInOrder(w.dirs.stored(w.dirs.checkpoints))
+	}
 	return w.resumeFrom(restored.Resume), err
+}
+
+// touchInOrder gives restored files change times in the order of their writing, as many scripts take the newest by that.
+// No call can set that time, and the kernel's clock for it moves in ticks, so only the newest few are told apart.
+func touchInOrder(dir string) {
+	const newest, tick = 16, 10 * time.Millisecond
+	type file struct {
+		path string
+		fs.FileInfo
+	}
+	var files []file
+	_ = filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error { // What cannot be read stays as it is.
+		if err == nil && entry.Type() != fs.ModeSymlink {
+			if info, err := entry.Info(); err == nil {
+				files = append(files, file{path, info})
+			}
+		}
+		return nil
+	})
+	slices.SortFunc(files, func(a, b file) int { return a.ModTime().Compare(b.ModTime()) })
+	for i, f := range files {
+		if i > 0 && i >= len(files)-newest && f.ModTime().Sub(files[i-1].ModTime()) > tick {
+			time.Sleep(tick)
+		}
+		_ = os.Chtimes(f.path, time.Time{}, f.ModTime())
+	}
 }
 
 // place makes the directory that one of the job's keys names. What was restored under its usual name replaces it whole.

@@ -1,6 +1,7 @@
 package snapshot
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -31,6 +32,8 @@ type follower struct {
 	answered bool
 	// sent holds the states that are stored and not yet durable, by sequence.
 	sent map[int]*upload
+	// readySince is when it first had something to save.
+	readySince time.Time
 	// requested means that the leader has been told of news since its last ask.
 	requested bool
 }
@@ -78,16 +81,15 @@ func (s *Saver) Lead(ctx, jobAlive context.Context, succeeded func() bool) bool 
 	return false
 }
 
-// mayLead holds the other nodes to proof, as they often have only scraps.
+// mayLead has the other nodes wait for the first unless they have proof, as they often have only scraps.
 func (f *follower) mayLead() bool {
 	view := f.Source.Look(nil)
-	if f.Group.Rank == 0 {
-		f.warnIfHindered(view.cause())
-	}
-	if view.Obstacle != "" || view.Checkpoint.Path == "" {
+	f.warnIfHindered(view.cause())
+	if view.Obstacle != "" || view.Checkpoint.Path == "" || view.News == NoNews {
 		return false
 	}
-	return (f.Group.Rank == 0 && view.News != NoNews) || (view.News == NewCheckpoint && view.Checkpoint.Proved)
+	f.readySince = cmp.Or(f.readySince, time.Now())
+	return f.Group.Rank == 0 || (view.News == NewCheckpoint && view.Checkpoint.Proved) || time.Since(f.readySince) > firstPartWait
 }
 
 // resign says that this node will not lead, and reports whether every node has said so.
@@ -138,9 +140,10 @@ func (f *follower) tellNews(ctx context.Context, a ask) {
 	if f.requested || a.Durable != a.Sequence {
 		return
 	}
+	a.Again = true // As the next ask would be.
 	view := f.Source.Look(&a.Checkpoint)
 	late := view.Part == PartFinished && !f.Group.sharded
-	if view.Obstacle != "" || (view.News == NoNews && !late) || (view.Part == PartFinished && !late && !a.Loose) {
+	if view.Obstacle != "" || (view.News == NoNews && !late) || (view.Part == PartFinished && !late && !a.Loose && !view.Apart) {
 		return // A part that has changed belongs to a checkpoint that the leader is about to ask for.
 	}
 	if late && !a.Loose {
@@ -158,6 +161,7 @@ func (f *follower) consider(ctx context.Context, a ask) *reply {
 	asItIs := a.Again || a.Appended
 	hopeless := f.ended || view.Ahead
 	switch {
+	case view.Apart:
 	case view.Part == PartFinished && a.Again && f.Group.sharded && !a.Numbered && !a.Loose:
 		return &reply{Missing: "has gone on to its next checkpoint"}
 	case view.Part == PartFinished || (view.Part == PartUnchanged && (asItIs || a.Loose && f.hasWaited(a))):
@@ -206,7 +210,7 @@ func (f *follower) give(ctx context.Context, a ask) *reply {
 	}
 	f.sent[a.Sequence] = u
 	u.manifest.Rank = f.Group.Rank
-	r := &reply{Part: &Part{Manifest: u.manifest}, Progress: slices.ContainsFunc(u.manifest.Entries, f.last.isProgress)}
+	r := &reply{Part: &Part{Manifest: u.manifest}, Doubted: u.Doubted, Progress: slices.ContainsFunc(u.manifest.Entries, f.last.isProgress)}
 	if u.Part == PartAbsent {
 		r.Unsure = !f.noteLack(a)
 	} else {

@@ -55,8 +55,6 @@ type ask struct {
 	// Sequence is the snapshot's.
 	Sequence int `json:"sequence,omitzero"`
 	Checkpoint
-	// Again means that the last snapshot had this very checkpoint.
-	Again bool `json:"again,omitzero"`
 	// Durable is the latest sequence that would be restored. Closed means that no more will be asked.
 	Durable int  `json:"durable,omitzero"`
 	Closed  bool `json:"closed,omitzero"`
@@ -73,6 +71,8 @@ type reply struct {
 	// Unsure means that the node has nothing of the checkpoint, but may only be late, and Unverified that nothing proves what it has.
 	Unsure     bool `json:"unsure,omitzero"`
 	Unverified bool `json:"unverified,omitzero"`
+	// Doubted means that it has files of a later moment than the checkpoint.
+	Doubted bool `json:"doubted,omitzero"`
 	// Stopped means that the job on the node has been stopped, or has failed.
 	Stopped bool `json:"stopped,omitzero"`
 	// New means that its part of the checkpoint has changed, and Progress that it has any new work.
@@ -107,7 +107,7 @@ func (g *Group) hasDoubts() bool {
 	c := g.ask.Checkpoint
 	// Only a number in the name shows that several nodes' parts are of one step.
 	unmatched := !g.whole && !c.Numbered
-	return unmatched || (g.whole && c.Partial) || g.anyReply(func(r reply) bool { return (r.Unsure && !c.Complete) || (r.Unverified && !c.Proved) })
+	return unmatched || (g.whole && c.Partial) || g.anyReply(func(r reply) bool { return (r.Unsure && !c.Complete) || (r.Unverified && !c.Proved) || r.Doubted })
 }
 
 func (g *Group) anyReply(holds func(reply) bool) bool {

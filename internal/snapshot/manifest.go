@@ -66,6 +66,8 @@ type Entry struct {
 	Target string `json:"target,omitzero"`
 	// Inherited, in version 3, marks a file that a restore had brought to the node. Another node's may be newer.
 	Inherited bool `json:"inherited,omitzero"`
+	// Own marks what a node of a group had of a later step than the checkpoint. No other node gets it.
+	Own bool `json:"own,omitzero"`
 
 	Note `json:"-"`
 }

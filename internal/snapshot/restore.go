@@ -188,6 +188,9 @@ func (r Restorer) wants(receivers []*receiver, checkpoint string) func(Manifest,
 		if isWithin(entry.Path, OutputDir) {
 			return m.Rank == r.Rank && !r.WithoutOutput && r.Only == ""
 		}
+		if entry.Own && !r.owns(m) {
+			return false
+		}
 		if r.WithoutOutput && m.Output != "" && m.Output != "." && !isWithin(m.Resume, m.Output) && isWithin(entry.Path, path.Join(CheckpointDir, m.Output)) {
 			return false
 		}

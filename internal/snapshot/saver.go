@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"syscall"
 	"time"
 
@@ -153,9 +152,9 @@ func (s *Saver) explainEnd() error {
 	view := s.Source.Look(nil)
 	switch cause := view.cause(); {
 	case cause == "" || s.told:
-	case !s.hasSavedCheckpoint():
+	case !s.hasCheckpoint():
 		s.Warn("nothing in MAYFLY_CHECKPOINT_DIR was saved to resume from: " + cause)
-	case s.succeeded:
+	case s.succeeded || (view.Obstacle != "" && s.savedAt.IsZero()):
 		s.Warn("the last that the job wrote in MAYFLY_CHECKPOINT_DIR was not saved: " + cause)
 	}
 	if view.Unsavable {
@@ -164,9 +163,7 @@ func (s *Saver) explainEnd() error {
 	return nil
 }
 
-func (s *Saver) hasSavedCheckpoint() bool {
-	return slices.ContainsFunc(s.kept, func(k protocol.Snapshot) bool { return k.Layout != protocol.LayoutNone && !k.NoProgress })
-}
+func (s *Saver) hasCheckpoint() bool { return s.last.Prefix != "" && s.last.IsCheckpoint() }
 
 // SaveNews takes a snapshot if one is due, and this is a good moment for it.
 func (s *Saver) SaveNews(ctx context.Context) error {
@@ -188,6 +185,9 @@ func (s *Saver) SaveNews(ctx context.Context) error {
 	s.lastMove = ""
 	if errors.Is(err, ErrMoved) {
 		s.lastMove = err.Error()
+	}
+	if errors.Is(err, ErrUnfit) && view.News == NoNews && s.Group != nil {
+		return nil // It was only for the other nodes' sake, and the checkpoint is durable.
 	}
 	if err != nil {
 		return fmt.Errorf("save checkpoint %s: %w", cmp.Or(view.Checkpoint.Path, "."), err)
@@ -233,8 +233,8 @@ func (s *Saver) warnIfHindered(cause string) {
 		return
 	}
 	patience, message := unsavedWarning, "nothing in MAYFLY_CHECKPOINT_DIR is saved to resume from yet: "
-	if s.hasSavedCheckpoint() {
-		patience, message = 30*unsavedWarning, "the newest state in MAYFLY_CHECKPOINT_DIR is not saved yet: "
+	if s.hasCheckpoint() {
+		patience, message = 6*unsavedWarning, "the newest state in MAYFLY_CHECKPOINT_DIR is not saved yet: "
 	}
 	if !s.told && time.Since(s.hinderedSince) > patience {
 		s.Warn(message + cause)

@@ -100,6 +100,8 @@ type View struct {
 	// Part is how far the node is with the checkpoint that it was asked for, and Ahead that it has begun a later one.
 	Part  PartState
 	Ahead bool
+	// Apart means that it has saved twice since, while the leader has not. So it goes its own way.
+	Apart bool
 }
 
 // cause says why the job's newest state is not saved, if something is in the way.
@@ -142,6 +144,8 @@ type Checkpoint struct {
 
 	// The rest is for a group.
 
+	// Again means that the last snapshot had this very checkpoint.
+	Again bool `json:"again,omitzero"`
 	// Numbered means that its name holds a step. Loose means that it is just whatever the directory holds,
 	// and Appended that all of that is files to which the job appends.
 	Numbered bool `json:"numbered,omitzero"`

@@ -20,15 +20,6 @@ type Descriptor = int
 // NoWaitNoFollow keeps an open from waiting on a FIFO, and from following a link.
 const NoWaitNoFollow = unix.O_NONBLOCK | unix.O_NOFOLLOW
 
-// Lstat follows no link.
-func Lstat(path string) (File, error) {
-	var stat unix.Stat_t
-	if err := unix.Lstat(path, &stat); err != nil {
-		return File{}, &fs.PathError{Op: "lstat", Path: path, Err: err}
-	}
-	return File{stat.Ino, uint64(stat.Nlink), stat.Size, stat.Mtim.Nano(), stat.Ctim.Nano()}, nil //nolint:unconvert // It is narrower on macOS and Arm.
-}
-
 // Inode returns a file's number.
 func Inode(info fs.FileInfo) uint64 { return info.Sys().(*syscall.Stat_t).Ino }
 

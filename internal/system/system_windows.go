@@ -19,15 +19,6 @@ type Descriptor = syscall.Handle
 // NoWaitNoFollow has no flags here.
 const NoWaitNoFollow = 0
 
-// Lstat gives the size, and the time of the last write for both times.
-func Lstat(path string) (File, error) {
-	info, err := os.Lstat(path)
-	if err != nil {
-		return File{}, err
-	}
-	return File{Size: info.Size(), Modified: info.ModTime().UnixNano(), Changed: info.ModTime().UnixNano()}, nil
-}
-
 // InterruptOnce leaves the interrupt to the console, which sends its Ctrl-C to every process.
 func InterruptOnce(cmd *exec.Cmd) { cmd.Cancel = func() error { return nil } }
 

@@ -31,6 +31,7 @@ type Status struct {
 	Checkpoint struct {
 		Path   string `json:"path"`
 		Prefix string `json:"prefix"`
+		Amends string `json:"amends"`
 	} `json:"checkpoint"`
 	Attempts []struct {
 		Number     int                `json:"number"`

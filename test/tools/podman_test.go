@@ -84,7 +84,7 @@ run: |
 			status := c.Finish("boxed", 0)
 			assert.Equal(t, []string{"preempted", "preempted", "succeeded"}, status.Outcomes())
 			assert.Equal(t, "on-signal", status.Attempts[1].Restored, "the orphan was signalled, and waited for")
-			assert.Contains(t, status.Checkpoint.Prefix, "/boxed/2/", "the third attempt does not save again what it restored")
+			assert.Contains(t, status.Checkpoint.Prefix+status.Checkpoint.Amends, "/boxed/2/", "what the third attempt restored is no new checkpoint")
 			assert.Equal(t, "v1 uid=1234 from-setup uploadedchanged 1e-5 [secret] 15 from=ready-2\n", c.Do("logs", "boxed", "--attempt", "3"),
 				"the tag has moved, and the job has not")
 			assert.True(t, strings.HasPrefix(status.Attempts[2].Image, "localhost/job@sha256:"), status.Attempts[2].Image)

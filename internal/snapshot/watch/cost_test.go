@@ -122,8 +122,7 @@ func TestSavesThatOutrunTheLinkAreSkippedAndCaughtUpWith(t *testing.T) {
 	story(t, func(t *testing.T, j *job) {
 		overSlowLink(j)
 		j.unseen(heavySave(1)).rest().unseen(heavySave(2), heavySave(3), write("best", "step-3"), heavySave(4))
-		time.Sleep(time.Second)
-		j.look()
+		j.idle(time.Second)
 		assert.Equal(t, []string{"step-2"}, j.announced[0].Skipped)
 		assert.Equal(t, []string{"best", "step-1/weights", "step-3/weights", "step-4/weights"}, j.resume().names())
 
@@ -141,8 +140,7 @@ func TestOnANoticeTheNewestCheckpointGoesFirst(t *testing.T) {
 			j.watcher.Signalling(snapshot.Stopped)
 			j.unseen(heavySave(3))
 		}()
-		time.Sleep(time.Second)
-		j.look()
+		j.idle(time.Second)
 		assert.Equal(t, []string{"step-1"}, j.saved(), "the upload of step 2 gave way")
 		j.look()
 		assert.Equal(t, []string{"step-3", "step-1"}, j.saved())

@@ -36,7 +36,7 @@ func TestNoStallInAWriteSequenceSavesATornCheckpoint(t *testing.T) {
 		judged, reached := "", -1
 		for _, calls := range steps {
 			for _, call := range calls {
-				j.play(script{call}).wait(quietTime + time.Second)
+				j.play(script{call}).idle(time.Second).idle(quietTime)
 				if len(j.announced) > 0 && j.announced[0].Prefix != judged {
 					judged = j.announced[0].Prefix
 					which := restoredSave(j, f, saves)
@@ -58,7 +58,7 @@ func TestNoKillInAWriteSequenceSavesATornCheckpoint(t *testing.T) {
 			for cut := range len(steps[save]) + 1 {
 				j := newJob(t)
 				for _, calls := range steps[:save] {
-					j.unseen(calls).rest()
+					j.unseen(calls).wait(0).idle(quietTime + time.Second)
 				}
 				j.unseen(steps[save][:cut]).preempt()
 				which := -1
@@ -99,14 +99,15 @@ func restoredSave(j *job, f framework, saves []*recipe) int {
 		}
 	}
 	if which < 0 {
-		require.True(j.t, j.announced[0].Unverified || j.announced[0].Layout == protocol.LayoutNone, "a torn checkpoint was restored: %q", filter(next.names(), func(name string) bool { return found[name] != j.contents()[name] || len(found[name]) < 20 }))
+		require.True(j.t, j.announced[0].Unverified || j.announced[0].Layout == protocol.LayoutNone, "a torn checkpoint was restored: %q", next.names())
 		require.Subset(j.t, slices.Collect(maps.Keys(saves[0].files)), filter(next.names(), isOfASave), "only the first can be unverified")
 		return which
 	}
 	for _, later := range saves[which+1:] {
 		for name := range later.files {
 			_, isOwn := saves[which].files[name]
-			require.True(j.t, isOwn || !slices.Contains(next.names(), name), "%s is of a save that was not finished", name)
+			_, isThere := found[name]
+			require.True(j.t, isOwn || !isThere, "%s is of a save that was not finished", name)
 		}
 	}
 	assert.Equal(j.t, saves[which].resume, next.restored.Resume)

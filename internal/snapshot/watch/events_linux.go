@@ -37,7 +37,7 @@ func newEvents() *events {
 
 func (e *events) close() {
 	if e.inotify != nil {
-		_ = e.inotify.Close() // Nothing was written.
+		go e.inotify.Close() //nolint:errcheck // It takes the kernel some milliseconds, which the next task need not wait for.
 	}
 }
 

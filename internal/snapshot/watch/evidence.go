@@ -17,11 +17,11 @@ const rememberedSaves = 4
 // census counts a save's files by their kind.
 type census map[string]int
 
-// censusOf passes over logs and temporary files, which come and go.
+// censusOf passes over logs and temporary files, which come and go, and over what other nodes write.
 func censusOf(nodes []*node) census {
 	c := census{}
 	for _, n := range nodes {
-		if n.isFile() && n.role != roleLog && n.Name() != snapshot.CommitFile && (!n.isTemporary || strings.HasPrefix(n.Name(), ".")) {
+		if n.isFile() && n.role != roleLog && n.Name() != snapshot.CommitFile && !n.isBorrowed() && (!n.isTemporary || strings.HasPrefix(n.Name(), ".")) {
 			c[n.shape]++
 		}
 	}
@@ -152,8 +152,10 @@ func (s *survey) judgeSave(v *save, was *record, followed bool) error {
 		v.verified = true
 		return nil
 	}
-	if followed && !v.top.inCheckpoints() && v.rank != rankCommitted {
-		return nil // It is a result, and the job has gone on to the next.
+	// What is finished in a folder of results stays, once the job has gone on to the next or has saved.
+	isCountedOn := v.proof == nil && v.isDirectory() && !s.stateWritten.Before(v.top.born)
+	if !v.top.inCheckpoints() && v.rank != rankCommitted && (followed || isCountedOn) {
+		return nil
 	}
 	for _, file := range v.files {
 		// A file that is added to a finished save is left out by itself.
@@ -167,7 +169,7 @@ func (s *survey) judgeSave(v *save, was *record, followed bool) error {
 			return file.unsavable
 		}
 	}
-	if was != nil && !followed && s.stage != succeeded && v.isDirectory() && !censusOf(v.files).covers(was.census) {
+	if was != nil && !followed && s.stage != succeeded && v.isDirectory() && v.top.inCheckpoints() && !censusOf(v.files).covers(was.census) && !s.isCountedOnSince(v, s.lastLossIn(v)) {
 		return errors.New("it is losing files")
 	}
 	for _, part := range v.inner {
@@ -210,7 +212,7 @@ func isProvedFile(n *node) bool { return isTensors(n) || n.renamed }
 // isRepeated reports whether the job has written these files before. Until it has, more may belong with them.
 func (s *survey) isRepeated(files []*node) bool {
 	return slices.ContainsFunc(files, func(n *node) bool {
-		return n.rewrites > 1 || (n.rewrites == 1 && (!n.cameWithRestore || s.saved.proved))
+		return n.isRepeated() || (n.rewrites == 1 && s.saved.proved)
 	})
 }
 
@@ -223,10 +225,11 @@ func (s *survey) judgeNumbered(v *save, settled bool) error {
 	// Not every save need have everything, so either of the last two will do as a measure.
 	before = before[max(len(before)-2, 0):]
 	isComplete := slices.ContainsFunc(before, func(r *record) bool { return own.covers(r.census) })
-	isLeft := settled || s.hasMovedOn(v)
+	isLeft := settled || s.isCountedOnSince(v, v.written)
 	switch {
-	case v.rank == rankNone && !isLeft:
+	case v.rank == rankNone && !isLeft && !s.isPrepared(v):
 		return errors.New("it has been begun, and holds no state yet")
+	case v.rank == rankNone:
 	case len(before) > 0 && before[len(before)-1].proved && !isComplete && !settled:
 		return errors.New("it lacks files that its framework wrote the time before")
 	case v.top.IsDir() && v.top.renamed:
@@ -245,15 +248,38 @@ func (s *survey) judgeNumbered(v *save, settled bool) error {
 	return nil
 }
 
-// hasMovedOn reports whether the job has saved other state since a save, which may count on it.
-func (s *survey) hasMovedOn(v *save) bool {
-	if s.stateWritten.Before(v.written) {
-		return false
-	}
+// isCountedOnSince reports whether the job has written anything since a moment that may count on a save. To leave
+// the save out is to go back to before it was begun, which will not do with such a file in the snapshot.
+func (s *survey) isCountedOnSince(v *save, since time.Time) bool {
 	return slices.ContainsFunc(s.files, func(n *node) bool {
-		isOther := n.save != v && isState(n) && n.inCheckpoints() && n.unfinished == nil && !n.isAppended() && !n.isTemporary && !s.saved.leading[s.turns.of(n)]
-		return isOther && (n.written.After(v.written) || (n.written.Equal(v.written) && pointsTo(n, v)))
+		if n.save == v || n.written.Before(since) || n.restored || n.unfinished != nil || n.isTemporary || !n.inCheckpoints() {
+			return false
+		}
+		runsAhead := n.role == roleLog || s.saved.leading[s.turns.of(n)]
+		if runsAhead || n.isAppended() {
+			// Rows and logs go on while tensors are being saved.
+			return v.rank < rankTensors && (!runsAhead || holdsName(n.tail, v.top.Name()))
+		}
+		return n.written.After(since) || pointsTo(n, v)
 	})
+}
+
+// lastLossIn is when a file last went from a save, less the time that a look may take to see that.
+func (s *survey) lastLossIn(v *save) (last time.Time) {
+	for name, h := range s.histories {
+		if h.seenIn == nil && strings.HasPrefix(name, v.top.path+"/") {
+			last = latest(last, h.goneAt.Add(-clockSlack))
+		}
+	}
+	return latest(last, v.written)
+}
+
+// isPrepared reports whether a directory without state was made ready for a later step, right after the save before it.
+func (s *survey) isPrepared(v *save) bool {
+	isJustBefore := func(n *node) bool {
+		return isState(n) && n.inCheckpoints() && v.top.born.Sub(n.written).Abs() < settleTime
+	}
+	return slices.ContainsFunc(s.files, isJustBefore) && len(v.files) > 0 && all(v.files, func(n *node) bool { return n.writer == noWriter })
 }
 
 func lastChanged(nodes []*node) (last time.Time) {

@@ -13,8 +13,13 @@ import (
 // judgeFiles finds the files that are unfinished, or cannot be saved at all.
 func (s *survey) judgeFiles() {
 	for _, file := range s.files {
-		if file.writer == noWriter && !file.cutShort && file.inCheckpoints() && file.role == roleState && !file.restored {
+		if file.writer == noWriter && file.interrupted == noWriter && !file.cutShort && file.inCheckpoints() && file.role != roleLog && !file.restored {
 			s.stateWritten = latest(s.stateWritten, file.written)
+		}
+	}
+	for _, file := range s.files {
+		if file.writer != noWriter && s.stateWritten.After(latest(file.openedAt, file.lastSave)) && file.Size() > file.sizeAtSave {
+			file.saves, file.lastSave, file.sizeAtSave = file.saves+1, s.stateWritten, file.Size()
 		}
 	}
 	for _, n := range s.nodes {
@@ -29,7 +34,7 @@ func (s *survey) judgeFiles() {
 		case n.isFile() && !n.restored:
 			n.unfinished = s.judgeFile(n)
 		}
-		if n.isFile() && n.unfinished == nil && n.writer == noWriter {
+		if n.isFile() && n.unfinished == nil && n.writer == noWriter && n.Size() > 0 {
 			n.wasWhole, n.writtenHere = true, n.writtenHere || !n.restored
 		}
 	}
@@ -59,7 +64,10 @@ func (s *survey) judgeFile(n *node) error {
 	cutShort := fmt.Errorf("%s is cut short", n)
 	mode := n.writer
 	if mode == noWriter && s.stage != succeeded && !n.isWhole() {
-		mode = n.interrupted // Only its writer's death closed it.
+		mode = n.interrupted // Only its writer's end closed it.
+	}
+	if n.late && n.writer == noWriter && mode != noWriter && (!s.stateWritten.Before(n.written) || s.isLongOpen(n, mode)) {
+		mode = noWriter // The job has dealt with the signal. A result that no save counts on, it may have only flushed.
 	}
 	switch {
 	case mode != noWriter && !s.isLongOpen(n, mode):
@@ -67,6 +75,7 @@ func (s *survey) judgeFile(n *node) error {
 	case n.cutShort:
 		return cutShort
 	case mode != noWriter:
+		s.streams[n.kind] = s.streams[n.kind] || n.saves > 1
 		n.toLastLine = n.text && mode != readsAndWrites && !n.editedInPlace
 		return nil
 	case !n.late:
@@ -94,6 +103,8 @@ func (s *survey) isLongOpen(n *node, mode writer) bool {
 		return false
 	case n.wasWhole && mode == readsAndWrites:
 		return true
+	case s.isStream(n):
+		return true
 	case (mode == writesThrough && !n.text) || (isNextResult(n) && !n.wasWhole):
 		return false
 	case mode == writesThrough && n.Size() > 0 && !n.holds(hasALine):
@@ -102,9 +113,19 @@ func (s *survey) isLongOpen(n *node, mode writer) bool {
 		// It is being written again, unless the job has begun it anew to keep it open.
 		return n.Size() > 0 && s.stateWritten.After(n.openedAt) && s.isStill(n.openedAt, quietTime)
 	default:
+		isOnlyState := n.inCheckpoints() && !slices.ContainsFunc(s.files, func(o *node) bool { return o != n && o.inCheckpoints() && isState(o) && o.rewrites > 0 })
 		// To leave it out is to go back to before it was opened, which will not do once the job has saved.
-		return s.stateWritten.After(n.openedAt) || (n.Size() > 0 && (n.inCheckpoints() || n.wasWhole) && s.isStill(n.openedAt, quietTime))
+		return s.stateWritten.After(n.openedAt) || (n.Size() > 0 && (isOnlyState || n.wasWhole) && s.isStill(n.openedAt, quietTime))
 	}
+}
+
+// isStream reports whether the job adds to an open file and then saves, time after time, so that its saves count on what is there.
+// A result that is written beside the saves looks the same for a while, and then is finished.
+func (s *survey) isStream(n *node) bool {
+	if n.saves > 0 && s.streams[n.kind] {
+		return true
+	}
+	return n.saves > 1 && (s.Commits || s.stage > signalled || s.isStill(n.changedAt, quietTime) || s.isStill(n.openedAt, followTime))
 }
 
 // isNextResult reports whether a file was begun after another of its series had been finished.

@@ -8,6 +8,7 @@ import (
 	"os"
 	"path"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/cespare/xxhash/v2"
@@ -56,23 +57,29 @@ type history struct {
 	born, written, changedAt time.Time
 	// cameWithRestore means that the job found it there, and restored that it is still as it was then.
 	cameWithRestore, restored bool
+	fromOtherNode             bool
 	// wasWhole means that it has been seen with no writer, and inSeries that it has been part of a save that others follow.
 	wasWhole, inSeries bool
 	// writtenHere means that the job itself has finished it before.
 	writtenHere bool
 
-	// rewrites counts the times that a whole file gave way to other content, and grew means that its last change only added to it.
-	rewrites int
-	grew     bool
+	// rewrites counts the times that a whole file gave way to other content, savedRewrites is that count at the last snapshot,
+	// and grew means that its last change only added to it.
+	rewrites, savedRewrites int
+	grew                    bool
 	// editedInPlace means that it has changed, other than at its end, while it stayed open.
 	editedInPlace bool
 	// mustCopy means that it has once changed under an upload.
 	mustCopy bool
 
 	content
-	// writer is how it is open now, and since when. interrupted is how it was open when the job was signalled, if it has not changed since.
+	// writer is how it is open now, and since when. interrupted is how it was open when the job was signalled.
 	writer, interrupted writer
 	openedAt            time.Time
+	// saves counts the saves since then before which it has grown. The last was at lastSave, when it had sizeAtSave.
+	saves      int
+	lastSave   time.Time
+	sizeAtSave int64
 	// unsure means that the writer had gone before its descriptor was found.
 	unsure bool
 	// renamed means that it was put in place by a rename. late means that it has changed since the job was signalled,
@@ -98,7 +105,12 @@ type content struct {
 	said *said
 }
 
+func (h *history) isBorrowed() bool { return h.fromOtherNode && h.restored }
+
 func (h *history) isAppended() bool { return h.grew || h.writer == appends }
+
+// isRepeated reports whether the job has written it more than once in this attempt.
+func (h *history) isRepeated() bool { return h.rewrites > 1 || (h.rewrites == 1 && !h.cameWithRestore) }
 
 // remember gives a node its history, and reports whether anything about it is new.
 func (s *survey) remember(n *node) (changed bool) {
@@ -133,7 +145,7 @@ func (s *survey) remember(n *node) (changed bool) {
 func (s *survey) introduce(n *node, earlier *history) *history {
 	h := earlier
 	if h == nil {
-		h = &history{kind: n.path, born: n.ModTime(), cameWithRestore: s.atStart, restored: s.atStart}
+		h = &history{kind: n.path, born: n.ModTime(), cameWithRestore: s.atStart, restored: s.atStart, fromOtherNode: s.atStart && s.borrowed[n.path]}
 		if n.parent != nil {
 			h.hints = hintsOf(n.Name())
 			h.kind = n.parent.kind + "/" + h.shape
@@ -181,6 +193,7 @@ func (s *survey) examine(n *node) {
 	case n.writer == noWriter || n.unsure || system.Inode(n) != n.stamp.inode:
 		n.writer, n.unsure = writesThrough, false
 		n.openedAt, s.opened = n.ModTime(), append(s.opened, n)
+		n.saves, n.sizeAtSave = 0, 0
 		if !n.wasWhole {
 			n.openedAt = n.born
 		}
@@ -212,14 +225,21 @@ func (s *survey) noteChange(n *node, before *history) {
 	if s.atStart {
 		return
 	}
-	n.restored, n.interrupted, n.renamed = false, noWriter, s.renames[n.onDisk]
+	n.restored, n.renamed = false, s.renames[n.onDisk]
+	if n.stamp.inode != before.stamp.inode || before.writer == noWriter {
+		n.interrupted = noWriter // This is not what was open at the signal.
+	}
 	n.late = s.stage > running && s.stage != succeeded
 	stayedOpen := before.writer != noWriter && n.writer != noWriter && before.stamp.inode == n.stamp.inode
-	if stayedOpen && !n.grew && before.stamp.size > 0 {
+	if stayedOpen && !n.grew && before.stamp.size > 0 && !isTensors(n) {
 		n.editedInPlace = true
 	}
 	if before.wasWhole && before.writer == noWriter && !before.cutShort && !n.grew {
 		n.rewrites++
+	}
+	// Settings do not change as a job goes on.
+	if n.role == roleSettings && n.isRepeated() && !strings.HasPrefix(n.Name(), ".") {
+		n.role = roleState
 	}
 	// A file that is being written through grows too, and is not appended to.
 	n.grew = n.grew && (before.writer == noWriter || before.writer == appends || before.grew)

@@ -130,6 +130,12 @@ func (j *job) wait(period time.Duration) *job {
 	return j
 }
 
+// idle is wait with only one look, at its end.
+func (j *job) idle(period time.Duration) *job {
+	time.Sleep(period)
+	return j.wait(0)
+}
+
 // rest is long enough for whatever can be saved to be saved.
 func (j *job) rest() *job { return j.wait(15 * time.Second) }
 

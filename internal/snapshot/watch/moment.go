@@ -42,7 +42,7 @@ type baseline struct {
 func (s *survey) baseline() baseline {
 	b := baseline{versions: map[string]uint64{}, proved: s.saved.proved}
 	for _, n := range s.kept() {
-		b.versions[n.path] = n.version
+		b.versions[n.path], n.savedRewrites = n.version, n.rewrites
 	}
 	v := s.checkpoint
 	if v == nil {
@@ -81,7 +81,8 @@ func (s *survey) judgeMoment() {
 	if err != nil && (s.view.News != snapshot.NoNews || s.Grouped) {
 		s.view.Obstacle = err.Error()
 	}
-	if s.stage == stopped || s.stage == signalled {
+	s.view.Doubted = len(s.own) > 0
+	if !s.view.Doubted && (s.stage == stopped || s.stage == signalled) {
 		s.view.Doubted = slices.ContainsFunc(news, func(n *node) bool {
 			vouched := s.checkpoint != nil && s.checkpoint.verified && (!n.written.After(s.checkpoint.written) || pointsTo(n, s.checkpoint))
 			return n.isFile() && !vouched && n.isDoubted()
@@ -173,7 +174,7 @@ func (s *survey) findTear() error {
 		}
 	}
 	for _, left := range s.saves {
-		if left.isFinished() || left.series == "" {
+		if left.isFinished() || left.series == "" || left.rank == rankNone {
 			continue
 		}
 		if i := slices.IndexFunc(s.nodes, func(n *node) bool { return n.save == nil && !n.IsDir() && s.isUnsaved(n) && pointsTo(n, left) }); i >= 0 {
@@ -196,6 +197,10 @@ func (s *survey) findTearAt(file *node) error {
 	isGivenUp := v != nil && file.writer == noWriter && v.written.Sub(file.changedAt) > quietTime
 	if file.wasWhole && !isGivenUp {
 		return fmt.Errorf("%w, and a snapshot now would have no version of it", file.unfinished)
+	}
+	// Saves may count on it. That shows soon, as does its end if it is a result.
+	if file.saves > 0 && file.save == nil && !s.Commits && !isTensors(file) && !s.isStill(file.changedAt, quietTime) {
+		return file.unfinished
 	}
 	isBeside := v != nil && v.series == "" && v.rank < rankFramework && file.inCheckpoints() && isState(file) && !file.isSpare && !isNextResult(file)
 	switch {
@@ -221,11 +226,12 @@ func (s *survey) findLostCheckpoint() error {
 	case s.stage == succeeded && !isWriting && v != nil:
 		return nil
 	case v == nil || (v.written.Before(was.written) && v.rank > rankLoose):
-		if v != nil && s.isKept(was.files) {
-			return nil // It is still there, and a copy of the same step is preferred.
+		// It is still there, and a copy of the same step is preferred; or the job has cleared up and gone on.
+		if v != nil && !isWriting && (s.isKept(was.files) || s.isStill(s.lastLoss(), quietTime)) {
+			return nil
 		}
 		return lost
-	case v.rank < was.rank && (isWriting || s.stage > signalled || !s.isStill(s.lastLoss(), quietTime)):
+	case v.rank < was.rank && (isWriting || !s.isStill(s.lastLoss(), quietTime)):
 		return lost
 	case v.top.path == was.path && !s.isKept(was.files) && (s.stage > signalled || !s.isStill(s.lastLoss(), quietTime)):
 		return errors.New("a file of its last checkpoint has gone, and may be about to be replaced")

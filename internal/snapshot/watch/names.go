@@ -25,6 +25,8 @@ var (
 	// spareName is a copy that is kept for its own sake, and that not every save writes.
 	spareName = regexp.MustCompile(`(?i)(^|[-_.])(best|final|prev|previous|old|bak|backup)($|[-_.])`)
 
+	bestName = regexp.MustCompile(`(?i)best`)
+
 	logName = regexp.MustCompile(`(?i)tfevents|\.(log|out|err|wandb)$|(^|[-_.])(logs?|metrics|history|loss|losses)\.(txt|json|jsonl|csv|tsv)$`)
 	// resultName is work that no script resumes from.
 	resultName = regexp.MustCompile(`(?i)\.(png|jpe?g|gif|svg|wav|mp4|html)$|(^|[-_.])results\.(txt|json|csv|tsv)$`)

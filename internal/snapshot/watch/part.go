@@ -9,22 +9,21 @@ import (
 	"mayfly.dev/mayfly/internal/snapshot"
 )
 
-// choosePart finds this node's part of the checkpoint that its group's leader asks for. What the node has of later
-// ones is left out, as the other nodes' parts of those are not in the snapshot.
+// choosePart finds this node's part of the checkpoint that its group's leader asks for.
 func (s *survey) choosePart() *save {
 	asked := path.Join(snapshot.CheckpointDir, s.asked.Path)
 	if s.asked.Loose {
 		return s.looseStateAlone()
 	}
 	part := s.partAt(asked)
-	s.keepUpTo(asked, part)
+	s.setApart(s.keepUpTo(asked, part))
 	if part == nil {
 		if s.hasBegun(asked) {
 			s.view.Part = snapshot.PartBegun
 		}
 		return nil
 	}
-	own := filter(part.files, func(n *node) bool { return n.role != roleLog && !s.isBorrowed(n) })
+	own := filter(part.files, func(n *node) bool { return n.role != roleLog && !n.isBorrowed() })
 	switch {
 	case !part.isFinished():
 		s.view.Part = snapshot.PartBegun
@@ -32,6 +31,7 @@ func (s *survey) choosePart() *save {
 		return nil
 	case slices.ContainsFunc(own, s.isUnsaved):
 		s.view.Part = snapshot.PartFinished
+		s.view.Apart = s.view.Apart || (s.asked.Again && slices.ContainsFunc(own, func(n *node) bool { return n.rewrites > n.savedRewrites+1 }))
 	default:
 		s.view.Part = snapshot.PartUnchanged
 	}
@@ -40,11 +40,7 @@ func (s *survey) choosePart() *save {
 
 // looseStateAlone is for a leader that has no checkpoint to speak of. A numbered save here may be half of one.
 func (s *survey) looseStateAlone() *save {
-	for _, v := range s.saves {
-		if v.rank >= rankTensors && v.series != "" && v.top.inCheckpoints() && slices.ContainsFunc(v.files, s.isUnsaved) {
-			v.unfinished = errors.New("the leader has not come so far")
-		}
-	}
+	s.setApart(filter(s.saves, func(v *save) bool { return v.rank >= rankTensors && v.series != "" && v.top.inCheckpoints() }))
 	v := s.looseState()
 	if v != nil {
 		s.view.Part = snapshot.PartUnchanged
@@ -102,20 +98,47 @@ func (s *survey) asShare(v *save) *save {
 	return v
 }
 
-// keepUpTo keeps the node's shares of earlier checkpoints, and leaves out those of later ones.
-func (s *survey) keepUpTo(asked string, part *save) {
+// keepUpTo keeps the node's shares of earlier checkpoints, and returns its saves of later steps.
+func (s *survey) keepUpTo(asked string, part *save) (later []*save) {
 	series, step := number.ReplaceAllString(withoutRank(asked), "#"), stepIn(withoutRank(path.Base(asked)))
 	for _, v := range s.saves {
 		isAlike := number.ReplaceAllString(withoutRank(v.top.path), "#") == series || (part != nil && v.series == part.series)
 		switch {
-		case v == part || v.series == "" || !v.top.inCheckpoints():
+		case v == part || v.series == "" || !v.top.inCheckpoints() || v.rank == rankNone:
 		case isAlike && stepIn(withoutRank(v.top.Name())) < step:
 			s.asShare(v)
 		case isAlike, v.rank >= rankFramework && part != nil && compareSaves(v, part) > 0 && !v.isSpare():
-			if v.rank > rankNone && slices.ContainsFunc(v.files, s.isUnsaved) {
-				s.view.Ahead = s.view.Ahead || v.isFinished()
-				v.unfinished = errors.New("the leader has not come so far")
-			}
+			later = append(later, v)
+		}
+	}
+	return later
+}
+
+// setApart deals with a node's saves that the leader has not come to. They are left out, unless the node's other files count
+// on them or it goes its own way. Then they come back on this node alone, as they would on its own disk.
+func (s *survey) setApart(later []*save) {
+	finished := filter(later, (*save).isFinished)
+	// One that a restore brought may be of an earlier run, with higher numbers.
+	made := filter(finished, func(v *save) bool { return !all(v.files, func(n *node) bool { return n.restored }) })
+	s.view.Ahead, s.view.Apart = len(made) > 0, s.asked.Again && len(made) > 1
+	if len(made) == 0 {
+		return
+	}
+	isLater := setOf(later)
+	counting := filter(s.files, func(n *node) bool {
+		isSince := !isLater[n.save] && !n.written.Before(made[0].written) && !n.restored
+		return isSince && n.inCheckpoints() && n.role != roleLog && !n.isTemporary && !s.isLeftOut(n) && !s.saved.leading[s.turns.of(n)]
+	})
+	if counting == nil && !s.view.Apart {
+		for _, v := range made {
+			v.unfinished = errors.New("the leader has not come so far")
+		}
+		return
+	}
+	s.own = setOf(counting)
+	for _, v := range made {
+		for _, n := range v.nodes() {
+			s.own[n] = true
 		}
 	}
 }

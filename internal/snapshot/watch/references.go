@@ -20,6 +20,7 @@ var (
 	word = regexp.MustCompile(`[\pL\pN_.=+-]+`)
 	// bestStep is as JSON, YAML and the like give the number of the best checkpoint, and pickledBest as a pickle does.
 	bestStep    = regexp.MustCompile(`(?i)best[a-z_]*["']?\s*[:=]\s*(\d+)\b`)
+	bestLine    = regexp.MustCompile(`(?i).*best.*`)
 	pickledBest = regexp.MustCompile(`best[a-z_]*`)
 )
 
@@ -65,7 +66,7 @@ func (s *survey) superseded() map[*save]bool {
 		}
 		isCheckpoint := v.rank >= rankFramework || (v.top.hasStep && (v.rank == rankTensors || v.top.IsDir()))
 		isPublished := v.top.isOutput || !s.checkpointsAreApart()
-		if isCheckpoint || !isPublished {
+		if isCheckpoint || (!isPublished && v.rank == rankTensors) {
 			found[v] = isCheckpoint && !isPublished
 		}
 	}
@@ -105,12 +106,12 @@ func holdsName(data []byte, name string) bool {
 	return false
 }
 
-// mentions reads all that is not itself one of the earlier checkpoints. Logs name every checkpoint, and so say nothing.
+// mentions reads all that is not itself one of the earlier checkpoints.
 func (s *survey) mentions(earlier []*save) *mentions {
 	m := &mentions{words: map[string]bool{}, steps: map[int]bool{}}
 	isEarlier, inCheckpoint := setOf(earlier), setOf(s.checkpoint.files)
 	for _, n := range s.nodes {
-		if n.IsDir() || isEarlier[n.save] || n.role == roleLog || n.isAppended() || s.isLeftOut(n) {
+		if n.IsDir() || isEarlier[n.save] || s.isLeftOut(n) {
 			continue
 		}
 		if inCheckpoint[n] && (n.format == torchFormat || n.format == pickleFormat) {
@@ -140,6 +141,10 @@ func readMentions(n *node, inCheckpoint bool) *said {
 	// One of many numbered files is a result, and there may be too many to read.
 	if n.isFile() && n.text && (inCheckpoint && n.Size() <= maxMetadata || n.Size() <= maxNote && n.kind == n.parent.kind+"/"+n.Name()) {
 		text, _ = n.head(maxMetadata) // Unread, it names nothing.
+	}
+	// A log names every checkpoint, so only what it says of the best counts.
+	if n.role == roleLog || n.isAppended() {
+		text = bytes.Join(bestLine.FindAll(text, -1), []byte("\n"))
 	}
 	var found said
 	if step, err := strconv.Atoi(string(bytes.TrimSpace(text))); err == nil {

@@ -95,8 +95,7 @@ func TestRotationDuringAnUploadDoesNoHarm(t *testing.T) {
 			}
 		}
 		j.unseen(old.script).duringUpload(calls)
-		time.Sleep(time.Second)
-		j.look()
+		j.idle(time.Second)
 		assert.Zero(t, restoredSave(j, f, []*recipe{old, newer}))
 	})
 }
@@ -116,8 +115,7 @@ func TestAFileThatIsOverwrittenUnderItsUploadIsCopiedTheNextTime(t *testing.T) {
 
 		j.duringUpload(write("state", large("c")))
 		for len(j.announced) == 0 {
-			time.Sleep(time.Minute)
-			j.look()
+			j.idle(time.Minute)
 		}
 		assert.Equal(t, "b", j.resume().contents()["state"][:1])
 		assert.Len(t, j.objects(""), 2, "its file and its manifest, and nothing of the first try")

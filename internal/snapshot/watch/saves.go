@@ -121,6 +121,9 @@ func (s *survey) savesAt(dir *node) []*save {
 	var series []*save
 	for _, child := range subdirectories {
 		inner := s.savesAt(child)
+		if child.hasNumber && len(subdirectories) <= rememberedSaves {
+			s.notePredecessor(child, subdirectories)
+		}
 		switch v := s.asOneSave(child, inner, numbered(child), commits); {
 		case v != nil:
 			series = append(series, v)
@@ -140,6 +143,18 @@ func (s *survey) savesAt(dir *node) []*save {
 		}
 	}
 	return append(saves, series...)
+}
+
+// notePredecessor is for a job that removes its last save before it begins the next, which leaves nothing on the disk to measure that by.
+func (s *survey) notePredecessor(dir *node, siblings []*node) {
+	series := seriesOf(dir)
+	last := s.unjudged[series]
+	if last != nil && last.key != dir.path && s.lately[series] == nil && !slices.ContainsFunc(siblings, func(n *node) bool { return n.path == last.key }) {
+		s.lately[series] = []*record{last}
+	}
+	if v := directorySave(dir); v.rank > rankNone && (last == nil || last.key != dir.path || censusOf(v.files).covers(last.census)) {
+		s.unjudged[series] = &record{key: dir.path, census: censusOf(v.files), written: v.written}
+	}
 }
 
 func isBelow(n, dir *node) bool {

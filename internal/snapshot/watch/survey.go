@@ -36,7 +36,9 @@ type survey struct {
 	// saves is in order of age.
 	saves      []*save
 	checkpoint *save
-	view       snapshot.View
+	// own holds what a node has of later steps than the one that it is asked for.
+	own  map[*node]bool
+	view snapshot.View
 	// changesAt, unless it is zero, is when a look could find otherwise though no file has changed.
 	changesAt time.Time
 }
@@ -150,8 +152,6 @@ func (s *survey) isLeftOut(n *node) bool {
 	return n.parent != nil && s.isLeftOut(n.parent)
 }
 
-func (s *survey) isBorrowed(n *node) bool { return s.borrowed[n.path] && n.restored }
-
 // kept lists what a snapshot of this moment would hold, parents first.
 func (s *survey) kept() []*node {
 	if len(s.borrowed) == 0 {
@@ -160,7 +160,7 @@ func (s *survey) kept() []*node {
 	// What is as it came from another node stays that node's, to save or to remove.
 	own := map[*node]bool{}
 	for _, n := range slices.Backward(s.nodes) {
-		if !s.isLeftOut(n) && (own[n] || n.parent == nil || !s.isBorrowed(n)) {
+		if !s.isLeftOut(n) && (own[n] || n.parent == nil || !n.isBorrowed()) {
 			own[n], own[n.parent] = true, true
 		}
 	}
@@ -185,6 +185,7 @@ func (s *survey) entries() []snapshot.Entry {
 			goesOn := n.isAppended() || !s.turns.of(n).before.IsZero()
 			entry.Work = n.role <= roleResult && (defining[n] || (goesOn && !s.saved.leading[s.turns.of(n)]))
 		}
+		entry.Own = s.own[n]
 		if disposable, found := superseded[n.save]; found {
 			entry.Superseded, entry.Disposable = n.save.top.relative(), disposable
 		}

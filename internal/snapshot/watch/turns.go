@@ -23,9 +23,15 @@ type turn struct {
 	written, before time.Time
 	// member tells one save of a series from the next.
 	member string
-	// followers came after it the last time, each after a gap. The unsteady have once failed to.
-	followers map[*turn]time.Duration
+	// followers came after it the last time. The unsteady have once failed to.
+	followers map[*turn]following
 	unsteady  map[*turn]bool
+}
+
+// following is how one turn comes after another: after what gap, and how many times in a row it has.
+type following struct {
+	gap   time.Duration
+	times int
 }
 
 // turns holds those of the series, by their kind. A file's own is in its history.
@@ -89,6 +95,9 @@ func (t *turns) follow(s *survey) {
 		if isAgain {
 			own.before = own.written
 		}
+		if s.atStart {
+			own.place = now.written // The last save before the snapshot shows the order.
+		}
 		own.newest, own.save, own.member, own.written = now.newest, now.save, now.member, latest(own.written, now.written)
 		if isAgain && !own.before.IsZero() && own.mayLead() {
 			again = append(again, own)
@@ -98,7 +107,7 @@ func (t *turns) follow(s *survey) {
 	slices.SortStableFunc(again, func(a, b *turn) int { return a.written.Compare(b.written) })
 	for _, leader := range again {
 		for _, other := range present {
-			if other != leader && other.mayFollow() {
+			if other != leader {
 				leader.learn(other)
 			}
 		}
@@ -109,10 +118,15 @@ func (t *turn) isState() bool {
 	return t.newest.inCheckpoints() && (t.save != nil || (t.newest.role == roleState && !t.newest.isAppended())) && !t.newest.isSpare
 }
 
-// mayLead is false for a commit, with which the job itself has named the moment.
-func (t *turn) mayLead() bool { return t.isState() && (t.save == nil || t.save.rank != rankCommitted) }
+// isFixed reports whether it is one file that is written whole each time, so that an old version can pass for a new one.
+func (t *turn) isFixed() bool {
+	return t.save == nil && t == &t.newest.turn && t.newest.role != roleLog && !t.newest.isAppended() && !named(bestName)(t.newest)
+}
 
-func (t *turn) mayFollow() bool { return t.newest.role != roleSettings && !t.newest.isSpare }
+// mayLead is false for a commit, with which the job itself has named the moment.
+func (t *turn) mayLead() bool {
+	return (t.isState() || t.isFixed()) && (t.save == nil || t.save.rank != rankCommitted)
+}
 
 func (t *turn) hasTensors() bool {
 	return isTensors(t.newest) || (t.save != nil && t.save.rank >= rankTensors)
@@ -120,9 +134,9 @@ func (t *turn) hasTensors() bool {
 
 // learn is for a turn that has just come again. It decides whether another follows it.
 func (t *turn) learn(other *turn) {
-	_, followed := t.followers[other]
+	was, followed := t.followers[other]
 	if t.followers == nil {
-		t.followers, t.unsteady = map[*turn]time.Duration{}, map[*turn]bool{}
+		t.followers, t.unsteady = map[*turn]following{}, map[*turn]bool{}
 	}
 	if other.written.Before(t.before) {
 		t.unsteady[other] = t.unsteady[other] || followed
@@ -139,40 +153,57 @@ func (t *turn) learn(other *turn) {
 	}
 	// What comes just before this turn begins a save, and does not end the one before. A counter that the job made at
 	// its start is the older file, and yet is written last.
-	isCounter := !t.hasTensors() && t.save == nil && t.newest.text && t.newest.Size() <= maxPointer && other.hasTensors() && rest < gap && !followed
-	isReversed := 4*rest < gap && (rest <= settleTime || gap > followTime) && !followed && !other.newest.cameWithRestore
-	if isCounter || isReversed {
+	isCounter := !t.hasTensors() && t.save == nil && t.newest.text && t.newest.Size() <= maxPointer && other.hasTensors() && rest < gap
+	isJustBefore := 4*rest < gap && (rest <= settleTime || (gap > followTime && !other.newest.cameWithRestore))
+	// The first time, a job may make its files in any order.
+	cameTwice := !other.before.Before(t.before) && other.written.Before(t.written)
+	if !followed && (isCounter || isJustBefore || cameTwice) {
 		other.place = t.place.Add(-rest)
 		return
 	}
 	if other.place.Equal(t.place) {
 		other.place = other.place.Add(time.Nanosecond)
 	}
-	if gap <= followTime || t.needs(other) {
-		t.followers[other] = gap
+	if now := (following{gap, was.times + 1}); gap <= followTime || t.needs(other, now) {
+		t.followers[other] = now
 	}
 }
 
 // needs reports whether the two may be parts of one checkpoint, so that one without the other would be torn.
-func (t *turn) needs(other *turn) bool {
+// Of a file whose name or place says otherwise, that takes seeing it twice.
+func (t *turn) needs(other *turn, f following) bool {
 	isProved := t.newest.isFile() && isLightning(t.newest) || (t.save != nil && t.save.proof != nil && !named(partName)(t.newest))
-	return !isProved && other.isState()
+	return !isProved && ((t.isState() && other.isState()) || (f.times > 1 && (other.isState() || other.isFixed())))
+}
+
+// patience is how long a follower is waited for. No wait is for ever: the last save of a job's training may be of less than the others.
+func (t *turn) patience(other *turn, f following) time.Duration {
+	switch {
+	case t.needs(other, f):
+		return max(leadPatience, 3*f.gap)
+	case !t.isState():
+		return 0
+	case other.newest.isSpare || other.newest.role == roleSettings:
+		return 2*f.gap + time.Second // Few saves write one.
+	default:
+		return 2*f.gap + quietTime
+	}
 }
 
 // awaited says which file has yet to follow one that has been written, if any.
 func (t *turns) awaited(s *survey) error {
-	for _, leader := range t.present {
+	for _, leader := range filter(t.present, func(t *turn) bool { return len(t.followers) > 0 }) {
 		for _, other := range t.present {
-			if len(leader.followers) == 0 {
-				break
-			}
-			gap, follows := leader.followers[other]
+			f, follows := leader.followers[other]
 			if !follows || other.place.Before(leader.place) || !other.written.Before(leader.written) || !s.isUnsavedTurn(leader) {
 				continue
 			}
-			// A save on a signal may be of less than usual. An old file under a fixed name would pass for a part of it.
-			onSignal := s.stage == stopped && slices.ContainsFunc(flatten(leader.newest), isLate) && other.save != nil
-			if (leader.needs(other) && !onSignal) || (s.stage <= signalled && !s.isStill(leader.written, 2*gap+quietTime)) {
+			// A save on a signal may be of less than usual. But an old file under a fixed name would pass for a part of it.
+			onSignal := s.stage == stopped && slices.ContainsFunc(flatten(leader.newest), isLate)
+			if onSignal && (other.save != nil || !leader.needs(other, f)) {
+				continue
+			}
+			if !s.isStill(leader.written, leader.patience(other, f)) {
 				return fmt.Errorf("%s has been written, and %s, which came after it the last time, has not", leader.newest, other.newest)
 			}
 		}

@@ -71,8 +71,12 @@ type Watcher struct {
 	writers   []string
 	histories map[string]*history
 	// finished holds each save as it was when it was last found finished, and lately the last few of each series.
-	finished  map[string]*record
-	lately    map[string][]*record
+	finished map[string]*record
+	lately   map[string][]*record
+	// unjudged holds the last numbered directory of each series, whether or not it was ever finished.
+	unjudged map[string]*record
+	// streams holds the kinds of open file that saves have been seen to count on.
+	streams   map[string]bool
 	turns     turns
 	saved     baseline
 	startedAt time.Time
@@ -93,6 +97,7 @@ func New(options Options) *Watcher {
 	return &Watcher{
 		Options: options, events: newEvents(), startedAt: time.Now(),
 		histories: map[string]*history{}, finished: map[string]*record{}, lately: map[string][]*record{},
+		unjudged: map[string]*record{}, streams: map[string]bool{},
 	}
 }
 
@@ -186,7 +191,7 @@ func (w *Watcher) IsBorrowed(onDisk string) bool {
 	defer w.mu.Unlock()
 	relative, err := filepath.Rel(w.Checkpoints, onDisk)
 	name := path.Join(snapshot.CheckpointDir, filepath.ToSlash(relative))
-	return err == nil && w.borrowed[name] && w.histories[name] != nil && w.histories[name].restored
+	return err == nil && w.histories[name] != nil && w.histories[name].isBorrowed()
 }
 
 func latest(a, b time.Time) time.Time {
