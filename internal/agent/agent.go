@@ -33,6 +33,9 @@ type Agent struct {
 	// Without Gauges no GPU is sampled, and without Metrics no figure goes to Monitoring.
 	Gauges  Gauges
 	Metrics Metrics
+	// Without Counters only the idle key stops a job that does nothing. IdleLimit is zero for spec.DefaultIdle.
+	Counters  Counters
+	IdleLimit time.Duration
 	// Now reads the VM's clock, which need not agree with the controller's.
 	Now func() time.Time
 	// Shutdown ends when the guest begins to shut down.

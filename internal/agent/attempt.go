@@ -147,6 +147,7 @@ func (t *attempt) execute(ctx context.Context, box Sandbox) ending {
 	defer cancel()
 	t.reporter.startClock()
 	defer t.reporter.stopClock()
+	stop, finishIdleWatch := t.watchIdle(stop, box)
 
 	end := ending{kind: protocol.EndSucceeded}
 	if !t.job.Setup.IsZero() {
@@ -162,6 +163,7 @@ func (t *attempt) execute(ctx context.Context, box Sandbox) ending {
 		end = t.awaitOthers(stop, "done", t.step(ctx, stop, box, protocol.PhaseRunning, "the command", t.job.Run))
 		finishWatch()
 	}
+	finishIdleWatch()
 	t.warnGroup(ctx, end)
 	t.outcome = outcomeOf(end)
 	if end.kind == protocol.EndSucceeded || end.kind == protocol.EndFailed {

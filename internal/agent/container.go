@@ -179,6 +179,13 @@ func (c *container) Terminate(ctx context.Context, beforeSignal func()) {
 	_, _ = c.engine.call(ctx, "exec", c.name, "/bin/sh", "-c", terminateScript) // Whatever survives, Close kills.
 }
 
+func (c *container) Use() (use proctree.Use, known bool) {
+	if c.tree == nil {
+		return proctree.Use{}, false
+	}
+	return c.tree.Use()
+}
+
 func (c *container) Intact() bool { return !isClosed(c.exited) }
 
 func (c *container) Close() {

@@ -70,7 +70,7 @@ func (t *attempt) watchGPUs(ctx, stop context.Context) (_ context.Context, finis
 func (w *gpuWatch) sample(ctx context.Context) error {
 	interval := sampleInterval
 	if w.job.Idle > 0 {
-		interval = min(interval, max(time.Duration(w.job.Idle)/leastIdleSamples, firstSample))
+		interval = intervalFor(time.Duration(w.job.Idle))
 	}
 	for pause := firstSample; gax.Sleep(ctx, pause) == nil; pause = interval {
 		// Another task's sample will do, if it is newer than this one's last.
@@ -99,6 +99,11 @@ func (w *gpuWatch) sample(ctx context.Context) error {
 		}
 	}
 	return context.Cause(ctx)
+}
+
+// intervalFor is the time between two samples, for a job that may be idle so long.
+func intervalFor(limit time.Duration) time.Duration {
+	return min(sampleInterval, max(limit/leastIdleSamples, firstSample))
 }
 
 // othersAreIdle lets the first node speak for a group, in which a node may rightly wait for another.

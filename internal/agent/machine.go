@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"mayfly.dev/mayfly/internal/monitoring"
+	"mayfly.dev/mayfly/internal/proctree"
 	"mayfly.dev/mayfly/internal/protocol"
 	"mayfly.dev/mayfly/internal/snapshot"
 	"mayfly.dev/mayfly/internal/spec"
@@ -43,6 +44,13 @@ type Gauges interface {
 	Sample(ctx context.Context, notBefore time.Time, sliced bool) usage.Sample
 	// Faults counts the Xid errors since the boot.
 	Faults() map[usage.Fault]int
+}
+
+// Counters is what the whole VM has done since its boot. Each reports false if it cannot be read.
+type Counters interface {
+	CPU() (used time.Duration, known bool)
+	// NetworkBytes counts both directions.
+	NetworkBytes() (total int64, known bool)
 }
 
 // Metrics is Cloud Monitoring.
@@ -90,6 +98,8 @@ type Workspace interface {
 	Watch(freeze func() (thaw func()), commits bool) snapshot.Source
 	// Open makes the place where commands run, and starts to store what they print.
 	Open(ctx context.Context, start Start) (Sandbox, error)
+	// PrintedAt is when a command last printed anything, or zero.
+	PrintedAt() time.Time
 	// FinishLog stores the rest of what was printed and logged, once the job's processes are gone.
 	FinishLog()
 	// Publish stores the output directory under a prefix. If ctx has a deadline, the smallest files go first.
@@ -114,6 +124,8 @@ type Sandbox interface {
 	// Terminate sends SIGTERM to every process, first to those that may save, and waits until they are gone or ctx ends.
 	// It calls beforeSignal before each wave of signals, while the job is frozen.
 	Terminate(ctx context.Context, beforeSignal func())
+	// Use is what its processes have used so far, if that can be read.
+	Use() (use proctree.Use, known bool)
 	// Intact reports whether the sandbox itself still stands.
 	Intact() bool
 	// Close kills whatever is left.

@@ -36,6 +36,12 @@ const NvidiaSMIVariable = "MAYFLY_AGENT_NVIDIA_SMI"
 // KernelLogVariable names a file that replaces the kernel's log, where such a VM's GPUs report their errors.
 const KernelLogVariable = "MAYFLY_AGENT_KERNEL_LOG"
 
+// CountersVariable names a folder that replaces /proc for the whole VM's counters, where the VM shares its machine.
+const CountersVariable = "MAYFLY_AGENT_COUNTERS"
+
+// IdleLimitVariable replaces the hour after which a job that does nothing is stopped, so that this can be rehearsed.
+const IdleLimitVariable = "MAYFLY_AGENT_IDLE_LIMIT"
+
 // FaultVariable is how the boot script says that the VM is unfit, such as for a broken GPU.
 const FaultVariable = "MAYFLY_AGENT_FAULT"
 
@@ -74,8 +80,10 @@ func serve(log *slog.Logger) error {
 	if err := proctree.Adopt(); err != nil {
 		return err
 	}
+	idleLimit, _ := time.ParseDuration(os.Getenv(IdleLimitVariable)) // Without one the default holds.
 	return Agent{
 		Log: log, Metadata: metadataServer{}, Machine: machine, Now: time.Now, Shutdown: shutdown, Fault: fault,
 		Gauges: newGauges(machine.driver, cmp.Or(os.Getenv(KernelLogVariable), "/dev/kmsg")), Metrics: monitoring.Writer{Access: machine.access},
+		Counters: kernelCounters(cmp.Or(os.Getenv(CountersVariable), "/proc")), IdleLimit: idleLimit,
 	}.Run(context.Background())
 }

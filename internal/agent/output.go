@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"sync/atomic"
 	"time"
 
 	"mayfly.dev/mayfly/internal/protocol"
@@ -33,13 +34,29 @@ type output struct {
 	// pipe is what the job writes to.
 	pipe *os.File
 
-	brief  Brief
-	reader *os.File
-	queue  *logQueue
+	brief   Brief
+	reader  *os.File
+	queue   *logQueue
+	printed writeClock
 
 	drained chan struct{}
 	shipped chan struct{}
 	abandon context.CancelFunc
+}
+
+// writeClock notes when it was last written to.
+type writeClock struct{ at atomic.Pointer[time.Time] }
+
+func (c *writeClock) Write(data []byte) (int, error) {
+	c.at.Store(new(time.Now()))
+	return len(data), nil
+}
+
+func (c *writeClock) last() time.Time {
+	if at := c.at.Load(); at != nil {
+		return *at
+	}
+	return time.Time{}
 }
 
 // startOutput also shows all output to watcher, which must not fail.
@@ -58,7 +75,7 @@ func startOutput(ctx context.Context, w *workspace, limits logLimits, watcher io
 
 func (o *output) drain(queue *redactor) {
 	defer close(o.drained)
-	_, err := io.Copy(queue, o.reader)
+	_, err := io.Copy(queue, io.TeeReader(o.reader, &o.printed))
 	if err = errors.Join(store.Ignore(err, os.ErrDeadlineExceeded), queue.Flush()); err != nil {
 		o.brief.Warn(fmt.Sprintf("the log is cut short: %v", err))
 	}

@@ -47,6 +47,9 @@ type reporter struct {
 	started time.Time
 	// tasks holds the reporters of a lane's running tasks, by index.
 	tasks map[int]*reporter
+	// activity is nil while no command is watched. The first is announced on begun, so that status need not wait for it.
+	activity *protocol.Activity
+	begun    chan struct{}
 
 	// sending is a lock that is held across a call, and so must be one that ctx can interrupt.
 	sending    chan struct{}
@@ -58,7 +61,7 @@ type reporter struct {
 func newReporter(objects store.Objects, name string, log *slog.Logger, now func() time.Time) *reporter {
 	return &reporter{
 		objects: objects, name: name, log: log, now: now, document: func(r protocol.Report) any { return r },
-		tasks: map[int]*reporter{}, sending: make(chan struct{}, 1),
+		tasks: map[int]*reporter{}, sending: make(chan struct{}, 1), begun: make(chan struct{}, 1),
 	}
 }
 
@@ -143,10 +146,22 @@ func (r *reporter) adopt(index int, task *reporter) (drop func()) {
 	}
 }
 
+func (r *reporter) setActivity(activity *protocol.Activity) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.activity == nil && activity != nil {
+		select {
+		case r.begun <- struct{}{}:
+		default:
+		}
+	}
+	r.activity = activity
+}
+
 func (r *reporter) heartbeat() protocol.Heartbeat {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	beat := protocol.Heartbeat{Version: protocol.Version, Attempt: r.report.Attempt, Ran: r.ran(), Tasks: map[int]protocol.Heartbeat{}}
+	beat := protocol.Heartbeat{Version: protocol.Version, Attempt: r.report.Attempt, Ran: r.ran(), Activity: r.activity, Tasks: map[int]protocol.Heartbeat{}}
 	for index, task := range r.tasks {
 		beat.Tasks[index] = task.heartbeat()
 	}
@@ -185,8 +200,11 @@ func (r *reporter) beat(ctx context.Context, name string) {
 		if _, err := store.WriteJSON(ctx, r.objects, name, r.heartbeat(), store.Always); err != nil && ctx.Err() == nil {
 			r.log.Warn("heartbeat not sent", "error", err)
 		}
-		if gax.Sleep(ctx, protocol.HeartbeatInterval) != nil {
+		select {
+		case <-ctx.Done():
 			return
+		case <-r.begun:
+		case <-time.After(protocol.HeartbeatInterval):
 		}
 	}
 }

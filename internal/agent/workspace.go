@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"time"
 
 	"mayfly.dev/mayfly/internal/cloudapi"
 	"mayfly.dev/mayfly/internal/protocol"
@@ -115,6 +116,8 @@ func (w *workspace) sandbox(ctx context.Context, variables map[string]string) (S
 	}
 	return w.host(variables), nil
 }
+
+func (w *workspace) PrintedAt() time.Time { return w.output.printed.last() }
 
 func (w *workspace) FinishLog() {
 	if w.output != nil {

@@ -38,7 +38,7 @@ func (a *app) statusCommand() *cobra.Command {
 			case err != nil:
 				return err
 			case a.json:
-				return a.printJSON(statusWithUsage{status, a.utilisation(ctx, c, status)})
+				return a.printJSON(statusWithUsage{status, a.utilisation(ctx, c, status), a.activities(ctx, c, status)})
 			case status.State == job.Rejected:
 				a.print("Job %s was rejected:\n%s", status.ID, status.Message)
 				return nil
@@ -50,10 +50,14 @@ func (a *app) statusCommand() *cobra.Command {
 }
 
 func (a *app) printStatus(ctx context.Context, c *client.Client, status job.Status) error {
-	if err := a.printTable(statusRows(status)); err != nil {
+	rows, activities := statusRows(status), a.activities(ctx, c, status)
+	if len(activities) > 0 {
+		rows = append(rows, []string{"Last output", lastOutputText(activities)})
+	}
+	if err := a.printTable(rows); err != nil {
 		return err
 	}
-	rows := attemptRows(status.Attempts)
+	rows = attemptRows(status.Attempts)
 	if status.Tasks != nil {
 		rows = laneRows(status.Tasks.Lanes)
 	}
@@ -80,6 +84,9 @@ func (a *app) printStatus(ctx context.Context, c *client.Client, status job.Stat
 	}
 	if err := a.printUtilisation(a.utilisation(ctx, c, status), status); err != nil {
 		return err
+	}
+	for _, note := range activityNotes(activities, status) {
+		a.print("%s", note)
 	}
 	if status.State == job.Failed {
 		if lines := lastOutput(ctx, c, status); lines != "" {

@@ -25,10 +25,11 @@ type utilisation struct {
 	Advice *usage.Advice `json:"advice"`
 }
 
-// statusWithUsage lacks the key where nothing was sampled, and is then the job's result.
+// statusWithUsage lacks the keys where nothing was sampled and nothing runs, and is then the job's result.
 type statusWithUsage struct {
 	job.Status
-	Utilisation *utilisation `json:"utilisation,omitempty"`
+	Utilisation *utilisation      `json:"utilisation,omitempty"`
+	Activity    []client.Activity `json:"activity,omitempty"`
 }
 
 // utilisation returns nil if there are no figures. A failure to read them must not hide the job's state.

@@ -115,7 +115,7 @@ func (c *conversion) dstackTerms(root *value) {
 		c.job.Timeout = limit.duration()
 	}
 	if policy := root.get("utilization_policy"); policy.has("time_window") && len(c.wanted.gpus) > 0 {
-		c.job.Idle = c.source("idle", policy.get("time_window")).duration()
+		c.job.Idle = spec.Idle(c.source("idle", policy.get("time_window")).duration())
 		policy.get("min_gpu_utilization").accept()
 		c.note(policy, "idle has no threshold to set; it stops a job only once none of its GPUs does anything")
 	}

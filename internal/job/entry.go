@@ -58,7 +58,7 @@ func (r *Record) spans(l *Launch, m Metered, now time.Time) []ledger.Span {
 			kept = a.SafeUntil(began)
 			if a.Report.Ending == protocol.EndIdle {
 				// A checkpoint that the stop called for holds no work of the idle time.
-				kept = earliest(kept, ended.Add(-time.Duration(r.Job.Idle)))
+				kept = earliest(kept, ended.Add(-max(time.Duration(r.Job.Idle), time.Duration(a.Report.Idle))))
 			}
 		}
 		t.until(ledger.Boot, began)

@@ -52,7 +52,7 @@ func TestWhatALaunchsTimeWentOn(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			offer := placement.Offer{Machine: "a3-highgpu-1g", Zone: "us-central1-a", Capacity: placement.Spot, USDPerHour: 1}
-			r := Record{Job: spec.Job{Idle: spec.Duration(10 * time.Minute)}, Attempts: test.attempts, Launches: []Launch{{
+			r := Record{Job: spec.Job{Idle: spec.Idle(10 * time.Minute)}, Attempts: test.attempts, Launches: []Launch{{
 				Number: 1, Offer: offer, StartedAt: start, StoppedAt: at(1020), Metered: Metered{From: start, For: spec.Duration(1000 * time.Second)},
 			}}}
 			launches := r.Entry(placement.WholeMarket(), at(5000)).Launches

@@ -128,6 +128,8 @@ func (d *decider) conclude() bool {
 		d.finish(Failed, ReasonExit, last.Message)
 	case d.CancelRequested:
 		d.finish(Cancelled, "", "cancelled on request")
+	case last.Report.Ending == protocol.EndIdle && d.Job.Idle == 0:
+		d.finish(Failed, ReasonIdle, fmt.Sprintf(`the job was stopped, as %s; if it waits on purpose, give it "idle: never"`, last.Report.Message))
 	case last.Report.Ending == protocol.EndIdle:
 		d.finish(Failed, ReasonIdle, fmt.Sprintf("the job was stopped, as its GPUs did nothing for %s", d.Job.Idle))
 	case last.Report.Ending == protocol.EndTimedOut || d.timeLeft() < time.Millisecond:

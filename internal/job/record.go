@@ -115,7 +115,7 @@ type Record struct {
 }
 
 // LatestVersion implements protocol.OwnVersion.
-func (Record) LatestVersion() int { return protocol.IdleVersion }
+func (Record) LatestVersion() int { return protocol.NeverIdleVersion }
 
 // ClaimState is who holds a launch's claim.
 type ClaimState string

@@ -155,6 +155,9 @@ func (c *cloud) boot(instance *computepb.Instance, secret string) (compute.Guest
 	if c.faults.Has(fault.IdleGPUs) {
 		env = append(env, guest.IdleVariable+"=1")
 	}
+	if limit := c.faults.Delay(fault.IdleLimit); limit > 0 {
+		env = append(env, agent.IdleLimitVariable+"="+limit.String())
+	}
 	booted, err := c.guests.Boot(instance.GetName(), env)
 	if err != nil {
 		return nil, err

@@ -24,7 +24,7 @@ type Assignment struct {
 	Notice spec.Duration `json:"notice"`
 	// StopGrace is how long the job has between SIGTERM and SIGKILL on a cancel or a timeout.
 	StopGrace spec.Duration `json:"stop_grace"`
-	// SaveGrace takes its place on a move, at StopAt, and for idle GPUs.
+	// SaveGrace takes its place on a move, at StopAt, and for an idle job.
 	SaveGrace spec.Duration `json:"save_grace,omitzero"`
 	// DeleteAt is the earliest that Compute's run limit can strike.
 	DeleteAt time.Time `json:"delete_at"`
@@ -46,10 +46,12 @@ const (
 	ManyAssignment = 2
 	// IdleAssignment is for a job with idle, which an earlier agent would never stop.
 	IdleAssignment = 3
+	// NeverIdleAssignment is for one with "idle: never", which an earlier agent cannot read.
+	NeverIdleAssignment = 4
 )
 
 // LatestVersion implements OwnVersion.
-func (Assignment) LatestVersion() int { return IdleAssignment }
+func (Assignment) LatestVersion() int { return NeverIdleAssignment }
 
 // Versioned returns the assignment with the lowest version that can hold it.
 func (a Assignment) Versioned() Assignment {
@@ -64,6 +66,9 @@ func (a Assignment) Versioned() Assignment {
 	}
 	if a.Job.Idle > 0 {
 		a.Version = IdleAssignment
+	}
+	if a.Job.Idle == spec.IdleNever {
+		a.Version = NeverIdleAssignment
 	}
 	return a
 }
@@ -132,8 +137,20 @@ type Heartbeat struct {
 	Version int           `json:"version"`
 	Attempt int           `json:"attempt"`
 	Ran     spec.Duration `json:"ran"`
+	// Activity is set while setup or run is under way.
+	Activity *Activity `json:"activity,omitzero"`
 	// Tasks holds the same of each task that a lane is running.
 	Tasks map[int]Heartbeat `json:"tasks,omitempty"`
+}
+
+// Activity is what a command has been seen to do lately.
+type Activity struct {
+	// Silent is the time since its last output or, unless it has Printed, since it began.
+	Silent  spec.Duration `json:"silent"`
+	Printed bool          `json:"printed,omitzero"`
+	// Idle is for how long it has done nothing at all. Unread means that a reading is missing, which is never idle.
+	Idle   spec.Duration `json:"idle"`
+	Unread bool          `json:"unread,omitzero"`
 }
 
 // Phase is how far an attempt has come.
@@ -158,7 +175,7 @@ const (
 	EndTimedOut  Ending = "timed_out"
 	EndCancelled Ending = "cancelled"
 	EndPreempted Ending = "preempted"
-	// EndIdle means that the job's GPUs did nothing for as long as its idle allows.
+	// EndIdle means that the job did nothing for as long as its idle, or the default, allows.
 	EndIdle Ending = "idle"
 	// EndMoved and EndExpired answer an order's Move and StopAt.
 	EndMoved   Ending = "moved"
@@ -204,6 +221,8 @@ type Report struct {
 	Sigterm   Sigterm   `json:"sigterm,omitzero"`
 	// FailedWork is the share of a lane's time that went on tasks which failed, after their last checkpoints.
 	FailedWork spec.Duration `json:"failed_work,omitzero"`
+	// Idle is for how long a job without the idle key had done nothing when it was stopped.
+	Idle spec.Duration `json:"idle,omitzero"`
 	// Tasks is set by a lane.
 	Tasks ShiftTasks `json:"tasks,omitzero"`
 	// Leaving is how a node's attempt is about to end, and LeavingAt since when. Its last save needs the other nodes to stop too.

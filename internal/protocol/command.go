@@ -42,14 +42,18 @@ const (
 	ManyVersion = 3
 	// IdleVersion is for one with idle.
 	IdleVersion = 4
+	// NeverIdleVersion is for one with "idle: never", which an earlier release cannot read.
+	NeverIdleVersion = 5
 )
 
 // LatestVersion implements OwnVersion.
-func (Submission) LatestVersion() int { return IdleVersion }
+func (Submission) LatestVersion() int { return NeverIdleVersion }
 
 // VersionFor returns the lowest version that can hold a job.
 func VersionFor(job spec.Job) int {
 	switch {
+	case job.Idle == spec.IdleNever:
+		return NeverIdleVersion
 	case job.Idle > 0:
 		return IdleVersion
 	case job.HasMany():

@@ -33,7 +33,7 @@ type Job struct {
 	Inputs   map[string]string    `json:"inputs,omitempty"`
 	Labels   map[string]string    `json:"labels,omitempty"`
 	Timeout  Duration             `json:"timeout,omitzero"`
-	Idle     Duration             `json:"idle,omitzero"`
+	Idle     Idle                 `json:"idle,omitzero"`
 	Retries  int                  `json:"retries"`
 	Regions  []string             `json:"regions,omitempty"`
 	Capacity []placement.Capacity `json:"capacity,omitempty"`

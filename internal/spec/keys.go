@@ -44,7 +44,7 @@ var keys = map[string]key{
 	"inputs":   {value{(*decoder).inputs, mappingOf(anyText)}, "Paths in the working directory, each with the gs:// address or job:ID to fetch it from."},
 	"labels":   {value{(*decoder).labels, mappingOf(anyText)}, "Free text, by which costs can be grouped."},
 	"timeout":  {period(func(j *Job) *Duration { return &j.Timeout }), "The time of setup and run over all attempts. Default 24h."},
-	"idle":     {period(func(j *Job) *Duration { return &j.Idle }), "Stops the job once its GPUs have done nothing for this long."},
+	"idle":     {value{(*decoder).idle, idleShape}, "Stops the job once its GPUs have done nothing for this long, or never. Default: after an hour of doing nothing at all."},
 	"retries":  {whole(0, maxRetries, func(j *Job) *int { return &j.Retries }), "How often the job's own failure is tried again. Preemptions do not count."},
 	"regions":  {value{(*decoder).regions, oneOrList(among((*placement.Catalog).Regions))}, "The job never runs elsewhere."},
 	"capacity": {value{(*decoder).capacity, oneOrList(among(capacities))}, "Kinds of capacity, in order of preference. Default spot."},

@@ -39,6 +39,10 @@ var (
 	periodShape = fixed(jsonschema.Schema{Type: "string", Pattern: `^([\d.]+ *([dhmsDHMS]|ms) *)+$`, Examples: []any{"90m", "30h", "2d"}})
 )
 
+func idleShape(catalog *placement.Catalog) *jsonschema.Schema {
+	return &jsonschema.Schema{AnyOf: []*jsonschema.Schema{periodShape(catalog), {Enum: []any{never}}}}
+}
+
 // matching needs a pattern that JavaScript can read too: one with no flags.
 func matching(pattern *regexp.Regexp, examples ...any) shape {
 	return fixed(jsonschema.Schema{Types: []string{"string", "number"}, Pattern: pattern.String(), Examples: examples})

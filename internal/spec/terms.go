@@ -66,12 +66,6 @@ func (d *decoder) checkTimes() {
 	}
 }
 
-func (d *decoder) checkIdle() {
-	if d.job.Idle > 0 && !slices.ContainsFunc(d.job.WithDefaults().GPU, func(g GPU) bool { return g.Model != placement.NoGPU }) {
-		d.fail(d.at["idle"], "idle: it watches the GPUs, and this job has none; remove it, and bound the job with timeout")
-	}
-}
-
 func cheapest(offers []placement.Choice) placement.Offer {
 	return slices.MinFunc(offers, func(a, b placement.Choice) int { return cmp.Compare(a.USDPerHour, b.USDPerHour) }).Offer
 }

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"mayfly.dev/mayfly/internal/agent"
+	"mayfly.dev/mayfly/internal/proctree"
 	"mayfly.dev/mayfly/internal/snapshot"
 	"mayfly.dev/mayfly/internal/snapshot/watch"
 	"mayfly.dev/mayfly/internal/spec"
@@ -66,6 +67,8 @@ func (idle) FinishLog()                                            {}
 func (idle) Publish(context.Context, transfer.Mover, string) error { return nil }
 func (idle) Freeze() func()                                        { return func() {} }
 func (idle) Terminate(context.Context, func())                     {}
+func (idle) PrintedAt() time.Time                                  { return time.Time{} }
+func (idle) Use() (proctree.Use, bool)                             { return proctree.Use{}, false }
 func (idle) Intact() bool                                          { return true }
 func (idle) Close()                                                {}
 

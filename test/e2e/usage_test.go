@@ -120,7 +120,7 @@ run: |
 	assert.Subset(t, downloaded(c, "job", "got", "--checkpoint", "latest"), []string{"last/0.bin", "last/1.bin"})
 }
 
-func TestWithoutTheKeyAnIdleJobIsOnlyPointedOut(t *testing.T) {
+func TestWithoutTheKeyIdleGPUsAreOnlyPointedOut(t *testing.T) {
 	c := newCloud(t)
 	c.Do("local", "fault", "idle-gpus")
 	c.Submit("job", "nodes: 2\ngpu: L4\n"+gated)

@@ -120,9 +120,9 @@ func TestANewerVersionIsRefused(t *testing.T) {
 			latest = snapshot.Manifest{}.LatestVersion()
 		}
 		if document["data_bucket"] != nil {
-			latest = protocol.IdleAssignment
+			latest = protocol.Assignment{}.LatestVersion()
 		} else if document["job"] != nil {
-			latest = protocol.IdleVersion // A record or a marker.
+			latest = protocol.Submission{}.LatestVersion() // A record or a marker.
 		}
 		for key := range document {
 			document[key] = []string{"of a shape that this release cannot decode"}

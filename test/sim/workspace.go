@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"mayfly.dev/mayfly/internal/agent"
+	"mayfly.dev/mayfly/internal/proctree"
 	"mayfly.dev/mayfly/internal/snapshot"
 	"mayfly.dev/mayfly/internal/spec"
 	"mayfly.dev/mayfly/internal/transfer"
@@ -71,6 +72,10 @@ func (w *workspace) Open(_ context.Context, start agent.Start) (agent.Sandbox, e
 }
 
 func (w *workspace) FinishLog() {}
+
+// PrintedAt and Use are for the idle watch, which a simulated agent lacks.
+func (*workspace) PrintedAt() time.Time      { return time.Time{} }
+func (*workspace) Use() (proctree.Use, bool) { return proctree.Use{}, false }
 
 func (w *workspace) Publish(ctx context.Context, mover transfer.Mover, prefix string) error {
 	if err := w.act("publish", func(*dice) { w.vm.enter(publishing, 40*time.Second) }); err != nil {

@@ -34,6 +34,7 @@ const (
 	SlowBoot       Kind = "slow-boot"
 	BrokenGPU      Kind = "broken-gpu"
 	IdleGPUs       Kind = "idle-gpus"
+	IdleLimit      Kind = "idle-limit"
 	DeleteFails    Kind = "delete-fails"
 	Unreachable    Kind = "unreachable"
 	ReadTimeouts   Kind = "read-timeouts"
@@ -93,6 +94,7 @@ var Catalog = []Description{
 	{SlowBoot, durationArgument, "new VMs run this long before their agent starts"},
 	{BrokenGPU, zoneArgument, "new VMs fail their checks at boot"},
 	{IdleGPUs, "", "the GPUs of new VMs do nothing"},
+	{IdleLimit, durationArgument, "new VMs stop a job that does nothing after this long, not an hour"},
 	{DeleteFails, "", "deleting a VM is accepted, then fails"},
 	{Unreachable, zoneArgument, "lists of VMs and disks leave the zone out"},
 	{ReadTimeouts, "", "half of the functions' reads time out"},
@@ -163,7 +165,7 @@ func (s *Set) Add(f Fault) {
 	defer s.mu.Unlock()
 	switch {
 	case f.Kind != Clear:
-		oneValue := f.Kind == Latency || f.Kind == SlowBoot || f.Kind == GPUQuota || f.Kind == SpotPrices
+		oneValue := f.Kind == Latency || f.Kind == SlowBoot || f.Kind == IdleLimit || f.Kind == GPUQuota || f.Kind == SpotPrices
 		s.faults = append(slices.DeleteFunc(s.faults, func(old Fault) bool { return old == f || (oneValue && old.Kind == f.Kind) }), f)
 		if s.cleared == nil {
 			s.cleared = make(chan struct{})

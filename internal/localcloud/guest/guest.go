@@ -58,6 +58,9 @@ func (h Host) Boot(name string, env []string) (*Guest, error) {
 	if err := errors.Join(os.MkdirAll(h.disk(name), 0o700), os.MkdirAll(filepath.Dir(h.Console(name)), 0o700)); err != nil {
 		return nil, err
 	}
+	if err := writeCounters(filepath.Join(h.disk(name), countersDir)); err != nil {
+		return nil, err
+	}
 	console, err := os.OpenFile(h.Console(name), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
 	if err != nil {
 		return nil, err
@@ -73,6 +76,7 @@ func (h Host) Boot(name string, env []string) (*Guest, error) {
 		agent.GcsfuseVariable + "=" + h.Command[0] + "\nlocal\ngcsfuse",
 		agent.NvidiaSMIVariable + "=" + h.Command[0] + "\nlocal\nnvidia-smi",
 		agent.KernelLogVariable + "=" + filepath.Join(h.disk(name), kernelLogFile),
+		agent.CountersVariable + "=" + filepath.Join(h.disk(name), countersDir),
 		"CLOUDSDK_CONFIG=" + filepath.Join(h.disk(name), "gcloud"),
 	})
 	g := &Guest{off: make(chan struct{})}
