@@ -57,9 +57,9 @@ NAME := main
 test-gcp:
 	PROJECT='$(PROJECT)' NAME='$(NAME)' go test -tags gcp -count=1 -timeout 2h -v ./test/gcp
 
-# Simulates jobs under faults, in worlds of twenty whose seeds count up from SEED.
+# Simulates jobs under faults, in worlds of twenty whose seeds count up from SEED. The default is one that no earlier run has used.
 JOBS := 100000
-SEED := 1
+SEED := $(shell date +%s)00000
 soak:
 	go test -count=1 -timeout 0 -v -run TestThePromisesHold ./test/sim -soak -jobs $(JOBS) -seed $(SEED)
 

@@ -83,6 +83,10 @@ func (v *visit) insert(ctx context.Context, l *job.Launch) (job.Insert, error) {
 	if !ok {
 		return job.Insert{}, fmt.Errorf("%s has left the catalog", l.Machine)
 	}
+	// A handler that has stood still must not ask: the launch may have been given up, or its VM have come and gone.
+	now := v.Clock.Now()
+	ctx, cancel := context.WithTimeout(ctx, min(l.AskUntil().Sub(now), v.lookedAt.Add(job.AskTime).Sub(now)))
+	defer cancel()
 	return v.Compute.Insert(ctx, gce.Request{
 		Offer: l.Offer, Machine: machine, RunLimit: time.Duration(l.RunLimit), QueueWait: time.Duration(l.QueueWait), VMImage: l.VMImage, Assignment: v.assignment(l),
 	})

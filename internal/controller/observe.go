@@ -14,7 +14,7 @@ import (
 // observe looks at every launch that is not gone. A read that fails is logged and left unknown.
 func (v *visit) observe(ctx context.Context) job.Observation {
 	seen := job.Observation{BeganAt: v.Clock.Now(), Indexed: v.indexed, Gate: v.earlyGate, Drop: v.drop, Launches: map[job.Seat]job.Sighting{}}
-	v.instances = map[job.Seat]gce.Instance{}
+	v.instances, v.lookedAt = map[job.Seat]gce.Instance{}, seen.BeganAt
 	var mu sync.Mutex
 	var reads sync.WaitGroup
 	if v.earlyGate = job.GateUnknown; seen.Gate == job.GateUnknown && v.record.Gated() {
@@ -105,7 +105,10 @@ func (v *visit) overhear(ctx context.Context, l *job.Launch) (agent *job.Agent, 
 		return nil, false
 	}
 	agent, err := v.readAgent(ctx, l, false)
-	return agent, err == nil && (agent.Report.Ending == "" || !v.record.Awaits(l, agent.Report.Attempt))
+	if err != nil || (agent.Claim == job.Claimed && l.StartedAt.IsZero()) {
+		return nil, false // Only Compute can say since when its VM has billed.
+	}
+	return agent, agent.Report.Ending == "" || !v.record.Awaits(l, agent.Report.Attempt)
 }
 
 func (v *visit) readAgent(ctx context.Context, l *job.Launch, ending bool) (*job.Agent, error) {

@@ -58,8 +58,9 @@ type visit struct {
 	inserts map[job.Seat]job.Insert
 	indexed bool
 	tallies []protocol.Tally
-	// instances holds the VMs as last read.
+	// instances holds the VMs as last read, in the look that began at lookedAt.
 	instances map[job.Seat]gce.Instance
+	lookedAt  time.Time
 }
 
 // progress is how a pass left the job.

@@ -127,11 +127,22 @@ func TestAnUnknownInsertIsRepeatedNeverReplaced(t *testing.T) {
 	s := newStory(t, spec.Job{})
 	unseen := Sighting{VM: VM{State: VMAbsent}, Disk: Absent, Agent: &Agent{}}
 	s.see(1, unseen).after(10*time.Minute).expect(Provisioning, act(ActInsert, 1))
-	s.after(6*time.Minute).expect(Provisioning, act(ActVoid, 1))
+	s.after(time.Minute).expect(Provisioning) // A request sent now could land after the launch was given up.
+	s.after(5*time.Minute).expect(Provisioning, act(ActVoid, 1))
 	unseen.Agent = &Agent{Claim: Voided}
 	s.see(1, unseen).expect(Provisioning, act(ActInsert, 2))
 	assert.False(t, s.Record.Owns(protocol.VMName{Launch: 1}), "a late VM is the reaper's")
 	assert.Empty(t, s.Record.Attempts)
+}
+
+func TestAStartThatWasGuessedIsCorrected(t *testing.T) {
+	s := newStory(t, spec.Job{})
+	started := s.now.Add(time.Minute)
+	s.after(2*time.Minute).see(1, Sighting{Agent: &Agent{Claim: Claimed}})
+	require.True(t, s.Record.Launch(1).StartGuessed)
+	s.see(1, Sighting{VM: VM{State: VMRunning, StartedAt: started}, Agent: &Agent{Claim: Claimed}})
+	assert.Equal(t, started, s.Record.Launch(1).StartedAt)
+	assert.False(t, s.Record.Launch(1).StartGuessed)
 }
 
 func TestAClaimReadAfterAnAbsentVMIsNoLoss(t *testing.T) {

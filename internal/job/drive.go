@@ -1,8 +1,22 @@
 package job
 
+import "time"
+
+// A request that was sent as its launch expired would make a VM that is in no budget. askMargin is for one on its way to
+// land, and for clocks that differ. AskTime is the least time for which a launch is asked for.
+const (
+	askMargin = 5 * time.Minute
+	AskTime   = 10 * time.Minute
+)
+
+// AskUntil is the last moment at which the launch's VM may be asked for.
+func (l *Launch) AskUntil() time.Time {
+	return l.RequestedAt.Add(max(AskTime, l.ExpiresAt.Sub(l.RequestedAt)-askMargin))
+}
+
 // drive chooses the actions that bring a launch's VM into line with the record.
 func (d *decider) drive(l *Launch, s Sighting) {
-	if !l.Inserted && l.Operation == "" {
+	if !l.Inserted && l.Operation == "" && !d.now.After(l.AskUntil()) {
 		// Even for a launch that is given up: only the repeated request tells whether the first one landed.
 		d.act(ActInsert, l.Seat())
 	}

@@ -82,6 +82,8 @@ func (d *decider) followCompute(l *Launch, s Sighting) {
 	l.Operation = cmp.Or(l.Operation, s.Insert.Operation)
 	l.Preempted = l.Preempted || !s.History.PreemptedAt.IsZero()
 	switch {
+	case l.StartGuessed && !s.VM.StartedAt.IsZero() && l.StoppedAt.IsZero():
+		l.StartedAt, l.StartGuessed = s.VM.StartedAt, false
 	case l.Inserted:
 	case s.VM.State == VMRunning || (s.VM.State == VMStopped && !s.VM.StartedAt.IsZero()) || (s.Insert.Done && s.Insert.Refusal.Kind == ""):
 		l.Inserted, l.StartedAt = true, cmp.Or(s.VM.StartedAt, s.Insert.DoneAt, d.now)

@@ -24,7 +24,7 @@ func (a *Auditor) adopt(j *job) {
 	}
 	if j.Retries, array.tasks = array.Retries, append(array.tasks, j); array.parent != nil {
 		j.parent = a.job(array.parent.id + "." + words[2])
-		j.promisedStep, j.rotted = j.parent.promisedStep, j.parent.rotted
+		j.promisedStep = j.parent.promisedStep
 	}
 }
 

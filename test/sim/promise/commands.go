@@ -33,7 +33,7 @@ func (a *Auditor) Published(c *Command) {
 	case c.Action == "retry":
 		old, successor := a.job(c.Job), a.job(c.Successor)
 		if successor.Terms = c.Terms; !c.Fresh {
-			successor.parent, successor.promisedStep, successor.rotted = old, old.promisedStep, old.rotted
+			successor.parent, successor.promisedStep = old, old.promisedStep
 		}
 	}
 }

@@ -93,8 +93,9 @@ func (a *Auditor) RunStarted(run *Run) {
 
 func (a *Auditor) checkRestored(j *job, run *Run) {
 	newest := run.Found.newestCheckpoint()
-	step, whole := 0, len(newest) == 0
+	step, whole, rotted := 0, len(newest) == 0, false
 	for ancestor := j; ancestor != nil; ancestor = ancestor.parent {
+		rotted = rotted || ancestor.rotted // That can happen after the retry was asked for.
 		for _, earlier := range ancestor.runs {
 			if i := slices.IndexFunc(earlier.committed, func(c Checkpoint) bool { return maps.Equal(c.Files, newest) }); i >= 0 {
 				step, whole = earlier.committed[i].Step, true
@@ -104,7 +105,7 @@ func (a *Auditor) checkRestored(j *job, run *Run) {
 	switch {
 	case !whole:
 		a.breach(NoTornCheckpoint, j.id, "attempt %d of %s starts from %v, which no earlier attempt wrote", run.Attempt, j.id, run.Found)
-	case step < j.promisedStep && !j.rotted:
+	case step < j.promisedStep && !rotted:
 		a.breach(NoTornCheckpoint, j.id, "attempt %d of %s starts from step %d, though it was told that step %d is safe", run.Attempt, j.id, step, j.promisedStep)
 	default:
 		a.checkState(j, run, step)

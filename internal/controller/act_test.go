@@ -1,0 +1,40 @@
+package controller
+
+import (
+	"context"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+
+	"mayfly.dev/mayfly/internal/gce"
+	"mayfly.dev/mayfly/internal/job"
+	"mayfly.dev/mayfly/internal/placement"
+	"mayfly.dev/mayfly/internal/spec"
+)
+
+// willing is a Compute that takes any request which is still wanted.
+type willing struct{ Compute }
+
+func (willing) Insert(ctx context.Context, _ gce.Request) (job.Insert, error) {
+	return job.Insert{}, ctx.Err()
+}
+
+func TestAHandlerThatHasStoodStillAsksForNoVM(t *testing.T) {
+	for name, c := range map[string]struct {
+		requestAge, expiry, lookAge time.Duration
+		want                        error
+	}{
+		"in time":                      {time.Minute, 15 * time.Minute, time.Minute, nil},
+		"as the launch expires":        {14 * time.Minute, 15 * time.Minute, 5 * time.Minute, context.DeadlineExceeded},
+		"late in a long wait":          {80 * time.Minute, 2 * time.Hour, time.Second, nil},
+		"on an old look during a wait": {80 * time.Minute, 2 * time.Hour, 80 * time.Minute, context.DeadlineExceeded},
+	} {
+		controller := &Controller{Compute: willing{}, Clock: wallClock{}, Policy: job.DefaultPolicy(placement.NewMarket("us-central1"))}
+		v := &visit{Controller: controller, lookedAt: time.Now().Add(-c.lookAge)}
+		v.record.Job.GPU = spec.GPUs{{Model: "H100", Count: 1}}
+		requested := time.Now().Add(-c.requestAge)
+		_, err := v.insert(t.Context(), &job.Launch{Offer: placement.Offer{Machine: "a3-highgpu-1g"}, RequestedAt: requested, ExpiresAt: requested.Add(c.expiry)})
+		assert.ErrorIs(t, err, c.want, name)
+	}
+}
