@@ -114,6 +114,19 @@ func TestAnOrderThatIsSeenTwiceHoldsWhateverTheNamesAndPlaces(t *testing.T) {
 	})
 }
 
+func TestANumberInAFoldersNameHidesNoOrder(t *testing.T) {
+	stories(t, map[string]bool{"in the first attempt": false, "after a restore": true}, func(t *testing.T, j *job, restore bool) {
+		j.play(write("run_v2/weights.dat", "\x001"), write("run_v2/adam.dat", "\x001")).wait(time.Minute)
+		first := j.announced[0]
+		if restore {
+			j = j.resume()
+		}
+		whole := j.contents()
+		j.play(write("run_v2/weights.dat", "\x002")).wait(time.Minute).preempt()
+		assert.Equal(t, whole, j.resumeFrom(append(j.announced, first)[0]).contents())
+	})
+}
+
 func TestAJobThatRemovesEachSaveBeforeTheNextIsSaved(t *testing.T) {
 	stories(t, map[string]string{"step": "step-%d", "another word": "save-%d"}, func(t *testing.T, j *job, format string) {
 		dir := func(n int) string { return fmt.Sprintf(format, n) }

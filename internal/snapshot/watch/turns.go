@@ -76,6 +76,10 @@ func (t *turns) follow(s *survey) {
 		if n.save != nil {
 			now = state{n.save.top, n.save, n.save.written, n.save.key()}
 		}
+		if own != &n.turn && n.save == nil {
+			// It may turn out to be written again, and only to have a number in its path. Its turn then goes on from here.
+			n.turn.place, n.turn.written = n.written, n.written
+		}
 		if own.place.IsZero() || (own.written.IsZero() && n.born.Before(own.place)) {
 			own.place = n.born
 		}
