@@ -119,10 +119,7 @@ func statusRows(status job.Status) [][]string {
 			checkpoint += "; layout: " + saved.Layout
 		}
 	}
-	cost := roughly(status.CostUSD)
-	if status.PriorCostUSD > 0 {
-		cost += fmt.Sprintf(", of which %s before this retry", roughly(status.PriorCostUSD))
-	}
+	cost := costText(status)
 	if status.BudgetUSD != nil {
 		cost += "; the budget is " + status.BudgetUSD.String()
 	}
@@ -144,6 +141,13 @@ func statusRows(status job.Status) [][]string {
 		{"Checkpoint", checkpoint}, {"Skipped", skippedText(status.Checkpoint)}, {"Work lost", workLost(status.Attempts)},
 		{"Artifacts", text(status.Artifacts, "")}, {"Resources", resources},
 	}), func(row []string) bool { return row[1] == "" })
+}
+
+func costText(status job.Status) string {
+	if status.PriorCostUSD > 0 {
+		return fmt.Sprintf("%s, of which %s before this retry", roughly(status.CostUSD), roughly(status.PriorCostUSD))
+	}
+	return roughly(status.CostUSD)
 }
 
 // skippedText names the checkpoints that a restore would not bring back.
@@ -269,6 +273,10 @@ func (a *app) printJobs(jobs []job.Status) error {
 	if len(jobs) == 0 {
 		return nil
 	}
+	return a.printTable(jobRows(jobs))
+}
+
+func jobRows(jobs []job.Status) [][]string {
 	rows := [][]string{{"ID", "STATE", "GPU", "ATTEMPTS", "COST", "SUBMITTED", "NAME"}}
 	for _, status := range jobs {
 		gpu, attempts := status.GPU, strconv.Itoa(len(status.Attempts))
@@ -278,10 +286,13 @@ func (a *app) printJobs(jobs []job.Status) error {
 		if status.Tasks != nil {
 			attempts = show.Counted(status.Tasks.Count, "task")
 		}
+		cost := fmt.Sprintf("$%.2f", status.OwnCostUSD())
+		if status.PriorCostUSD > 0 {
+			cost += fmt.Sprintf(" ($%.2f in total)", status.CostUSD)
+		}
 		rows = append(rows, []string{
-			status.ID, stateText(status), gpu, attempts,
-			fmt.Sprintf("$%.2f", status.CostUSD), humanize.Time(status.SubmittedAt), fmt.Sprintf("%.60s", status.Name),
+			status.ID, stateText(status), gpu, attempts, cost, humanize.Time(status.SubmittedAt), fmt.Sprintf("%.60s", status.Name),
 		})
 	}
-	return a.printTable(rows)
+	return rows
 }

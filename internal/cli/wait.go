@@ -208,9 +208,9 @@ func (a *app) summarise(ctx context.Context, c *client.Client, status job.Status
 		a.say("Deadline: %s.", deadline)
 	}
 	if a.isLocal() {
-		a.say("Cost: nothing here; on Google Cloud, %s.", roughly(status.CostUSD))
+		a.say("Cost: nothing here; on Google Cloud, %s.", costText(status))
 	} else {
-		a.say("Cost: %s, for its VMs.", roughly(status.CostUSD))
+		a.say("Cost: %s, for its VMs.", costText(status))
 	}
 	if !isTask(status) {
 		a.say("Compute confirms that its VMs and disks are gone.")

@@ -28,18 +28,14 @@ type Activity struct {
 	IdleSeconds *float64 `json:"idle_seconds"`
 }
 
-// Heartbeat returns a VM's, or the zero one if it has none that is fresh and readable.
-func (c *Client) Heartbeat(ctx context.Context, node protocol.Node) (protocol.Heartbeat, error) {
-	return freshHeartbeat(ctx, c.data.WithReadLimit(protocol.MaxReportBytes), node)
-}
-
+// freshHeartbeat returns a VM's, or the zero one if it has none that is fresh and readable.
 func freshHeartbeat(ctx context.Context, data store.Objects, node protocol.Node) (protocol.Heartbeat, error) {
 	object, err := data.Stat(ctx, node.HeartbeatName())
 	if err != nil || time.Since(object.Updated) > FreshFor {
 		return protocol.Heartbeat{}, store.Ignore(err, store.ErrNotFound)
 	}
 	beat, _, err := store.ReadJSON[protocol.Heartbeat](ctx, data, node.HeartbeatName())
-	return beat, store.Ignore(store.Ignore(err, store.ErrNotFound), store.ErrUnreadable) // Jobs can write here.
+	return beat, ignoreAbsent(err)
 }
 
 // Activities returns those of a job's nodes, of an array's running tasks, or of one task.

@@ -26,5 +26,5 @@ func (c *Client) Advise(ctx context.Context, id string, figures Usage) *usage.Ad
 	if len(record.Job.Regions) > 0 {
 		market.Regions = record.Job.Regions
 	}
-	return usage.Advise(figures.Runs, usage.Rented{Model: machine.GPU, Capacity: offer.Capacity, USDPerHour: offer.USDPerHour, Sharers: sharers}, market)
+	return usage.Advise(figures.Runs, usage.Rented{Model: machine.GPU, Offer: offer, Asked: record.Job.GPU, Sharers: sharers}, market)
 }

@@ -33,7 +33,7 @@ func (c *Client) Usage(ctx context.Context, id string) (Usage, error) {
 	runs, data := make([]protocol.Usage, min(len(objects), maxUsageRuns)), c.data.WithReadLimit(protocol.MaxUsageBytes)
 	err = transfer.Each(ctx, objects[:len(runs)], func(ctx context.Context, i int, object store.Object) (err error) {
 		runs[i], _, err = store.ReadJSON[protocol.Usage](ctx, data, object.Name)
-		return store.Ignore(store.Ignore(err, store.ErrNotFound), store.ErrUnreadable) // Jobs can write here.
+		return ignoreAbsent(err)
 	})
 	runs = slices.DeleteFunc(runs, func(run protocol.Usage) bool { return run.Version == 0 })
 	slices.SortFunc(runs, func(a, b protocol.Usage) int {
@@ -59,4 +59,36 @@ func (c *Client) usageObjects(ctx context.Context, id string) ([]store.Object, e
 		task, isTask := spec.ParseTask(protocol.UsageJob(object.Name))
 		return !isTask || task.Array != record.ID
 	}), err
+}
+
+// LatestUsage returns the figures of each command that a VM's last heartbeat names: its job's, or its tasks'.
+// Those of a command that has none yet are empty.
+func (c *Client) LatestUsage(ctx context.Context, node protocol.Node) ([]protocol.Usage, error) {
+	return latestUsage(ctx, c.data.WithReadLimit(protocol.MaxUsageBytes), node)
+}
+
+func latestUsage(ctx context.Context, data store.Objects, node protocol.Node) ([]protocol.Usage, error) {
+	beat, _, err := store.ReadJSON[protocol.Heartbeat](ctx, data, node.HeartbeatName())
+	if err != nil {
+		return nil, ignoreAbsent(err)
+	}
+	var names []string
+	array, lane := protocol.CutLane(node.JobID)
+	if lane == "" {
+		names = append(names, protocol.UsageName(node.JobID, beat.Attempt, node.Rank))
+	}
+	for index, task := range beat.Tasks {
+		names = append(names, protocol.UsageName(spec.TaskID{Array: array, Index: index}.String(), task.Attempt, 0))
+	}
+	runs := make([]protocol.Usage, len(names))
+	err = transfer.Each(ctx, names, func(ctx context.Context, i int, name string) (err error) {
+		runs[i], _, err = store.ReadJSON[protocol.Usage](ctx, data, name)
+		return ignoreAbsent(err)
+	})
+	return runs, err
+}
+
+// ignoreAbsent takes an unreadable document for a missing one, as jobs can write to the data bucket.
+func ignoreAbsent(err error) error {
+	return store.Ignore(store.Ignore(err, store.ErrNotFound), store.ErrUnreadable)
 }

@@ -5,74 +5,84 @@ import (
 	"math"
 	"time"
 
+	"mayfly.dev/mayfly/internal/client"
 	"mayfly.dev/mayfly/internal/protocol"
 	"mayfly.dev/mayfly/internal/transfer"
 )
 
-const (
-	// freshFor is how long figures tell of the present. The agent stores them with each heartbeat.
-	freshFor = 3 * protocol.HeartbeatInterval
-	// leastIdle keeps a pause between two steps from raising an alarm.
-	leastIdle = time.Minute
-)
+// leastIdle keeps a pause between two steps from raising an alarm.
+const leastIdle = time.Minute
 
 // activity is what the GPUs of one VM are doing now.
 type activity struct {
 	// BusyPercent is the mean over the GPUs, and nil unless each has a reading.
 	BusyPercent *float64
-	// Idle is zero below leastIdle.
+	// Idle is the longest that any of its commands has been, and zero below leastIdle.
 	Idle time.Duration
+	// Commands counts its tasks, or is 1. IdleCommands of them are idle.
+	Commands, IdleCommands int
 }
 
-func activityOf(run protocol.Usage, now time.Time) (a activity) {
-	if now.Sub(run.To) > freshFor || len(run.GPUs) == 0 {
-		return a
+func isFresh(run protocol.Usage, now time.Time) bool {
+	return now.Sub(run.To) <= client.FreshFor && len(run.GPUs) > 0
+}
+
+// idleOf is zero unless the figures are fresh, and tell of more than a pause.
+func idleOf(run protocol.Usage, now time.Time) time.Duration {
+	if !isFresh(run, now) || run.IdleSeconds < leastIdle.Seconds() {
+		return 0
 	}
-	if run.IdleSeconds >= leastIdle.Seconds() {
-		a.Idle = time.Duration(min(run.IdleSeconds, math.MaxInt32)) * time.Second // Jobs can write their own figures.
-	}
-	sum := 0.0
-	for _, gpu := range run.GPUs {
-		if len(gpu.Points) == 0 {
-			return a
+	return time.Duration(min(run.IdleSeconds, math.MaxInt32)) * time.Second // Jobs can write their own figures.
+}
+
+// activityOf takes the figures of each command on a VM.
+func activityOf(runs []protocol.Usage, now time.Time) activity {
+	a := activity{Commands: len(runs), BusyPercent: meanBusy(runs, now)}
+	for _, run := range runs {
+		if idle := idleOf(run, now); idle > 0 {
+			a.Idle, a.IdleCommands = max(a.Idle, idle), a.IdleCommands+1
 		}
-		busy := plausible(gpu.Points[len(gpu.Points)-1].BusyPercent)
-		if busy == nil {
-			return a
-		}
-		sum += *busy
 	}
-	a.BusyPercent = new(sum / float64(len(run.GPUs)))
 	return a
 }
 
-// readActivity looks up the VMs above the fold, by name. It leaves out lanes, as figures go by task and name no VM.
-func (s *Server) readActivity(ctx context.Context) (map[string]activity, error) {
-	listed := s.billing.ask()()
-	var ids []string
-	vms := map[string][]billingRow{}
-	for _, row := range listed.value.First() {
-		if row.Bills && row.Offer.GPUs > 0 && row.Job != "" && row.Job == row.JobID {
-			if vms[row.Job] = append(vms[row.Job], row); len(vms[row.Job]) == 1 {
-				ids = append(ids, row.Job)
+func meanBusy(runs []protocol.Usage, now time.Time) *float64 {
+	var sum, gpus float64
+	for _, run := range runs {
+		if !isFresh(run, now) {
+			return nil
+		}
+		for _, gpu := range run.GPUs {
+			if len(gpu.Points) == 0 {
+				return nil
 			}
+			busy := plausible(gpu.Points[len(gpu.Points)-1].BusyPercent)
+			if busy == nil {
+				return nil
+			}
+			sum, gpus = sum+*busy, gpus+1
 		}
 	}
-	runs := make([][]protocol.Usage, len(ids))
-	err := transfer.Each(ctx, ids, func(ctx context.Context, i int, id string) error {
-		figures, err := s.cloud.Usage(ctx, id)
-		runs[i] = figures.Runs
+	if gpus == 0 {
+		return nil
+	}
+	return new(sum / gpus)
+}
+
+// readActivity returns the latest figures of every VM with a GPU, by its name.
+func (s *Server) readActivity(ctx context.Context) (map[string][]protocol.Usage, error) {
+	rows := s.billing.ask()().value.Rows
+	runs := make([][]protocol.Usage, len(rows))
+	err := transfer.Each(ctx, rows, func(ctx context.Context, i int, row billingRow) (err error) {
+		if name, ours := protocol.ParseVMName(row.Name); ours && row.Bills && row.Offer.GPUs > 0 && row.Job != "" {
+			runs[i], err = s.cloud.LatestUsage(ctx, protocol.Node{JobID: row.JobID, Launch: name.Launch, Rank: name.Rank})
+		}
 		return err
 	})
-	byVM, now := map[string]activity{}, time.Now()
-	for i, id := range ids {
-		for _, vm := range vms[id] {
-			name, _ := protocol.ParseVMName(vm.Name)
-			for _, run := range runs[i] { // The latest attempt comes last.
-				if run.Node == name.Rank && run.To.After(vm.CreatedAt) {
-					byVM[vm.Name] = activityOf(run, now)
-				}
-			}
+	byVM := map[string][]protocol.Usage{}
+	for i, row := range rows {
+		if len(runs[i]) > 0 {
+			byVM[row.Name] = runs[i]
 		}
 	}
 	return byVM, err

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"slices"
+	"time"
 
 	"mayfly.dev/mayfly/internal/client"
 	"mayfly.dev/mayfly/internal/controller"
@@ -24,6 +25,7 @@ type billing struct {
 	VMs, GPUs   int
 	Unpriced    int
 	Orphans     int
+	IdleVMs     int
 	Unreachable []string
 	Doubt       error
 }
@@ -46,13 +48,19 @@ const shownResources = 8
 func (b *billing) First() []billingRow { return b.Rows[:min(len(b.Rows), shownResources)] }
 func (b *billing) Rest() []billingRow  { return b.Rows[len(b.First()):] }
 
-// with returns a copy that has each VM's activity.
-func (b *billing) with(byVM map[string]activity) *billing {
-	shown := *b
+// with returns a copy that has each VM's activity, and the idle ones before those that work.
+func (b *billing) with(byVM map[string][]protocol.Usage) *billing {
+	shown, now := *b, time.Now()
 	shown.Rows = slices.Clone(b.Rows)
-	for i, row := range shown.Rows {
-		shown.Rows[i].activity = byVM[row.Name]
+	for i := range shown.Rows {
+		row := &shown.Rows[i]
+		if row.activity = activityOf(byVM[row.Name], now); row.Idle > 0 {
+			shown.IdleVMs++
+		}
 	}
+	slices.SortStableFunc(shown.Rows, func(x, y billingRow) int {
+		return cmp.Or(cmp.Compare(urgency(y), urgency(x)), cmp.Compare(min(y.IdleCommands, 1), min(x.IdleCommands, 1)))
+	})
 	return &shown
 }
 

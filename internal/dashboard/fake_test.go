@@ -29,13 +29,21 @@ type fakeCloud struct {
 	offers  map[string]placement.Offer
 	entries []ledger.Entry
 	usage   client.Usage
+	latest  map[protocol.Node][]protocol.Usage
+	tasks   []job.TaskLine
 	advice  *usage.Advice
 	log     client.LogWindow
 	// outage fails what the first page reads.
 	outage error
+	// delay is how long the inventory takes to come, after it was drawn up.
+	delay time.Duration
 }
 
-func (f *fakeCloud) Survey(context.Context) (client.Survey, error) { return f.survey, f.outage }
+func (f *fakeCloud) Survey(context.Context) (client.Survey, error) {
+	survey := f.survey
+	time.Sleep(f.delay)
+	return survey, f.outage
+}
 
 func (f *fakeCloud) OfferOf(_ context.Context, vm string) (placement.Offer, error) {
 	return f.offers[vm], nil
@@ -61,7 +69,11 @@ func (f *fakeCloud) Runners(_ context.Context, id string, _ int) ([]job.Record, 
 	return slices.DeleteFunc(slices.Clone(f.records), func(r job.Record) bool { return r.ID != id }), 0, nil
 }
 
-func (f *fakeCloud) Tasks(context.Context, string) ([]job.TaskLine, error) { return nil, nil }
+func (f *fakeCloud) Tasks(context.Context, string) ([]job.TaskLine, error) { return f.tasks, nil }
+
+func (f *fakeCloud) LatestUsage(_ context.Context, node protocol.Node) ([]protocol.Usage, error) {
+	return f.latest[node], nil
+}
 
 func (f *fakeCloud) Usage(context.Context, string) (client.Usage, error) { return f.usage, nil }
 
@@ -139,6 +151,13 @@ func (s site) open(path string) page {
 		return !strings.Contains(reply.Body.String(), "aria-busy")
 	}, time.Minute, time.Millisecond)
 	require.Equal(s.t, http.StatusOK, reply.Code, reply.Body.String())
+	return s.parse(reply)
+}
+
+// glance returns a page as it is at once.
+func (s site) glance(path string) page { return s.parse(s.get(path)) }
+
+func (s site) parse(reply *httptest.ResponseRecorder) page {
 	root, err := html.Parse(reply.Body)
 	require.NoError(s.t, err)
 	return page{root}

@@ -14,9 +14,9 @@ import (
 
 var formats = template.FuncMap{
 	"dollars": dollars, "counted": show.Counted, "clip": clip, "ago": humanize.Time, "moment": moment, "period": period, "figure": figure,
-	"overhead": overhead,
-	"comma":    func(n int) string { return humanize.Comma(int64(n)) },
-	"hours":    func(hours float64) string { return humanize.FormatFloat("#,###.#", hours) },
+	"overhead": overhead, "abridge": abridge,
+	"comma": func(n int) string { return humanize.Comma(int64(n)) },
+	"hours": func(hours float64) string { return humanize.FormatFloat("#,###.#", hours) },
 }
 
 func dollars(usd float64) string {
@@ -31,6 +31,14 @@ func clip(most int, text string) string {
 		return string(runes[:most]) + "…"
 	}
 	return text
+}
+
+// abridge leaves out the middle of a name, as long ones tend to differ at their ends.
+func abridge(most int, name string) string {
+	if runes := []rune(name); len(runes) > most {
+		return string(runes[:most/2]) + "…" + string(runes[len(runes)-most/2:])
+	}
+	return name
 }
 
 func moment(t time.Time) string { return t.Local().Format("2 Jan 15:04:05") }

@@ -40,19 +40,13 @@ type jobPage struct {
 	Missing bool
 	Job     *jobRow
 	// Array is the one that a task belongs to.
-	Array    string
+	Array string
+	// Original is the first run, for the retry of a retry.
+	Original string
 	Timeline *timeline
 	Tasks    *taskTable
 	Usage    *usagePanel
 	Log      logChoice
-}
-
-type taskTable struct {
-	States []choice
-	Rows   []job.TaskLine
-	Pager  pager
-	// HasValues is true of a matrix, and not of a plain count.
-	HasValues bool
 }
 
 func (s *Server) serveJob(w http.ResponseWriter, r *http.Request) {
@@ -61,7 +55,11 @@ func (s *Server) serveJob(w http.ResponseWriter, r *http.Request) {
 	var err error
 	if !page.Missing {
 		awaitDetail, awaitUsage := s.detail.ask(id), s.usage.ask(id)
-		err = page.fill(awaitDetail(), awaitUsage())
+		detail := awaitDetail()
+		err = page.fill(detail, awaitUsage())
+		if detail.value.status.Tasks != nil {
+			page.Tasks = s.taskTable(page.frame, detail.value.tasks)
+		}
 	}
 	status := http.StatusOK
 	if page.Missing {
@@ -72,24 +70,21 @@ func (s *Server) serveJob(w http.ResponseWriter, r *http.Request) {
 
 func (p *jobPage) fill(detail reading[jobDetail], usage reading[utilisation]) (err error) {
 	d := detail.value
-	if p.Missing, p.Trouble = d.missing, troubleOf(detail.health); d.missing || !detail.known() {
+	if p.Missing, p.freshness = d.missing && !detail.old(), freshnessOf(detail.health); d.missing || !detail.known() {
 		return nil
 	}
 	if !errors.Is(usage.err, client.ErrNoJob) { // That was read before the job came.
-		p.Trouble = troubleOf(detail.health, usage.health)
+		p.freshness = freshnessOf(detail.health, usage.health)
 	}
 	p.Job, p.Log = new(rowOf(&d.status)), logChoiceOf(p.frame, d.status)
 	if task, isTask := spec.ParseTask(d.status.ID); isTask {
 		p.Array = task.Array
 	}
-	if d.status.Tasks != nil {
-		p.Tasks = &taskTable{HasValues: len(d.tasks) > 0 && len(d.tasks[0].Values) > 0}
-		var found []job.TaskLine
-		found, p.Tasks.States = byState(d.tasks, p.query.Get("state"), func(t job.TaskLine) job.State { return t.State })
-		p.Tasks.Rows, p.Tasks.Pager = paged(p.frame, found)
+	if of := d.status.RetryOf; of != nil && spec.OriginalID(*of) != *of {
+		p.Original = spec.OriginalID(*of)
 	}
 	if p.Timeline, err = timelineOf(d, p.width); err == nil && usage.known() {
-		p.Usage, err = usagePanelOf(p.frame, usage.value, d.status)
+		p.Usage, err = usagePanelOf(p.width, usage.value, d, p.Log.Node)
 	}
 	return err
 }

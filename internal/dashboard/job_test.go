@@ -1,6 +1,7 @@
 package dashboard
 
 import (
+	"fmt"
 	"math"
 	"testing"
 	"time"
@@ -11,6 +12,7 @@ import (
 	"mayfly.dev/mayfly/internal/client"
 	"mayfly.dev/mayfly/internal/job"
 	"mayfly.dev/mayfly/internal/protocol"
+	"mayfly.dev/mayfly/internal/spec"
 )
 
 func TestTheTimelineShowsPreemptionsAndCheckpoints(t *testing.T) {
@@ -66,4 +68,51 @@ func TestAbsurdReadingsDoNotTakeThePageDown(t *testing.T) {
 		p := usagePage(t, protocol.GPUPoint{Watts: &value}, protocol.GPUPoint{At: time.Date(9999, 1, 1, 0, 0, 0, 0, time.UTC), Watts: &value})
 		assert.Len(t, p.all("#attempts tbody tr"), 2, value)
 	}
+}
+
+// arrayCloud has an array with a task in each state.
+func arrayCloud(states ...job.State) *fakeCloud {
+	cloud := &fakeCloud{records: []job.Record{recordOf("sweep", job.Running, nil)}}
+	cloud.records[0].Job.Count = len(states)
+	for i, state := range states {
+		cloud.tasks = append(cloud.tasks, job.TaskLine{ID: fmt.Sprint("sweep.", i), Index: i, State: state})
+	}
+	return cloud
+}
+
+// failedRecord's second attempt exited with a code.
+func failedRecord(id string, code int) job.Record {
+	r := preemptedRecord(id)
+	r.State, r.Reason, r.Attempts[1].Outcome, r.Attempts[1].Report.ExitCode = job.Failed, job.ReasonExit, job.OutcomeFailed, &code
+	return r
+}
+
+func TestTheTaskTableGivesEachExitCode(t *testing.T) {
+	cloud := arrayCloud(job.Succeeded, job.Failed, job.Failed, job.Failed, job.Running)
+	cloud.tasks[1].Reason, cloud.tasks[2].Reason, cloud.tasks[3].Reason = new(job.ReasonExit), new(job.ReasonExit), new(job.ReasonTimeout)
+	cloud.records = append(cloud.records, failedRecord("sweep.1", 3), failedRecord("sweep.2", 137))
+	assert.Equal(t, []string{"0", "3", "137", "–", "–"}, newSite(t, cloud).open("jobs/sweep").texts("#tasks .exit"))
+}
+
+func TestAFailedGroupOpensOnTheLogOfTheNodeThatFailed(t *testing.T) {
+	group := failedRecord("train", 1)
+	group.Job.Nodes, group.Attempts[0].Node, group.Attempts[1].Node = 3, new(1), new(2)
+	s := newSite(t, &fakeCloud{records: []job.Record{group}})
+	p := s.open("jobs/train")
+	assert.Equal(t, "Node 2, which failed", p.text("#node [selected]"))
+	assert.Len(t, p.all(`#log[data-source$="node=2"]`), 1)
+	assert.Equal(t, "Node 0", s.open("jobs/train?node=0").text("#node [selected]"))
+	assert.Equal(t, "Node 0", s.open("jobs/train?attempt=1").text("#node [selected]"), "a preempted node has not failed")
+}
+
+func TestARetryHasItsOwnCostAndLinksToWhatItRepeats(t *testing.T) {
+	retry := recordOf("train.r3", job.Succeeded, nil)
+	retry.Retry = protocol.Retry{Of: "train.r2", SpentUSD: 10}
+	began := time.Now().Add(-2 * time.Hour)
+	retry.Launches = []job.Launch{{Number: 1, Offer: spotH100, StartedAt: began, StoppedAt: began.Add(time.Hour), Metered: job.Metered{From: began, For: spec.Duration(time.Hour)}}}
+	s := newSite(t, &fakeCloud{records: []job.Record{retry}})
+	assert.Equal(t, "$6.00 $16.00 in total", s.open("").text("#job-table td:last-child"))
+	p := s.open("jobs/train.r3")
+	assert.Contains(t, p.text(".lead"), "Cost $6.00 $16.00 in total")
+	assert.Equal(t, []string{"train.r2", "train"}, p.texts(`#retry-of a[href="train.r2"], #retry-of a[href="train"]`))
 }

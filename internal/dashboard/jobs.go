@@ -64,7 +64,7 @@ func readJobs(ctx context.Context, cloud Cloud, roster Roster) (jobList, error) 
 
 func rowOf(status *job.Status) jobRow {
 	row := jobRow{Status: status, Pairs: pairs(status.Labels)}
-	row.words = strings.ToLower(strings.Join(append([]string{status.ID, show.Plain(status.Name), status.GPU}, row.Pairs...), "\n"))
+	row.words = searchable(strings.Join(append([]string{status.ID, show.Plain(status.Name), status.GPU}, row.Pairs...), "\n"))
 	return row
 }
 
@@ -118,7 +118,7 @@ type jobTable struct {
 
 func (l jobList) table(f frame) *jobTable {
 	t := &jobTable{jobList: l, Search: f.query.Get("q")}
-	label, terms := f.query.Get("label"), strings.Fields(strings.ToLower(t.Search))
+	label, terms := f.query.Get("label"), strings.Fields(searchable(t.Search))
 	var found []jobRow
 	for _, row := range l.rows {
 		if row.State == job.Running {

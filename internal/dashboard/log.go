@@ -21,13 +21,34 @@ type logChoice struct {
 
 func logChoiceOf(f frame, status job.Status) logChoice {
 	c := logChoice{Attempt: f.number("attempt", 0, len(status.Attempts)), Node: f.number("node", 0, status.Nodes-1)}
+	failed := failedNode(status, c.Attempt)
+	if failed != nil && !f.query.Has("node") {
+		c.Node = *failed
+	}
 	for _, a := range status.Attempts {
 		c.Attempts = append(c.Attempts, choice{Value: strconv.Itoa(a.Number), Text: fmt.Sprint("Attempt ", a.Number), Chosen: a.Number == c.Attempt})
 	}
 	for node := range status.Nodes {
-		c.Nodes = append(c.Nodes, choice{Value: strconv.Itoa(node), Text: fmt.Sprint("Node ", node), Chosen: node == c.Node})
+		text := fmt.Sprint("Node ", node)
+		if failed != nil && node == *failed {
+			text += ", which failed"
+		}
+		c.Nodes = append(c.Nodes, choice{Value: strconv.Itoa(node), Text: text, Chosen: node == c.Node})
 	}
 	return c
+}
+
+// failedNode is the one whose failure ended an attempt or, for attempt 0, the job.
+func failedNode(status job.Status, attempt int) *int {
+	if attempt == 0 && status.State == job.Failed {
+		attempt = len(status.Attempts)
+	}
+	if attempt > 0 {
+		if a := status.Attempts[attempt-1]; a.Outcome != nil && (*a.Outcome == job.OutcomeFailed || *a.Outcome == job.OutcomeLost) {
+			return a.Node
+		}
+	}
+	return nil
 }
 
 // logReply is what assets/log.js reads. The server keeps nothing between two: the page sends the cursor back.

@@ -3,12 +3,15 @@ package dashboard
 import (
 	"net/http"
 	"strconv"
+	"time"
 )
 
 // overview is the first page. A part is nil until it has been read, so that "not known" never passes for "none".
 type overview struct {
 	frame
-	Billing    *billing
+	Billing *billing
+	// BillingAt is set if Billing is old.
+	BillingAt  time.Time
 	Jobs       *jobTable
 	SpendQuery spendQuery
 	Spend      *spendPanel
@@ -20,11 +23,16 @@ func (s *Server) serveOverview(w http.ResponseWriter, r *http.Request) {
 	page.Sections = []choice{{Value: "billing", Text: "Billing"}, {Value: "jobs", Text: "Jobs"}, {Value: "spend", Text: "Spend"}}
 	awaitBilling, awaitActivity, awaitJobs, awaitSpend := s.billing.ask(), s.activity.ask(), s.jobs.ask(), s.spend.ask(page.SpendQuery)
 	billing, activity, jobs, spend := awaitBilling(), awaitActivity(), awaitJobs(), awaitSpend()
-	page.Trouble = troubleOf(billing.health, jobs.health, spend.health, activity.health)
-	if billing.known() {
+	// The GPUs' figures carry their own times, and are left out once they are old.
+	page.freshness = freshnessOf(billing.health, jobs.health, spend.health, health{freshUntil: billing.freshUntil, err: activity.err})
+	// An old list is worth showing as such, but an old empty one would only comfort.
+	if billing.known() && (!billing.old() || len(billing.value.Rows) > 0) {
 		page.Billing = billing.value.with(activity.value)
 	}
-	if jobs.known() {
+	if billing.old() {
+		page.BillingAt = billing.at
+	}
+	if jobs.known() && (!jobs.old() || len(jobs.value.rows) > 0) {
 		page.Jobs = jobs.value.table(page.frame)
 	}
 	var err error

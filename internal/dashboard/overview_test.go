@@ -3,6 +3,8 @@ package dashboard
 import (
 	"errors"
 	"fmt"
+	"net/url"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -87,6 +89,7 @@ func TestSpendIsSplitByDayAndByAnyLabel(t *testing.T) {
 	assert.Equal(t, []string{"vision", "$18.00", "without this label", "$12.00", "$30.00"}, payersOf("?by=team"))
 	p := s.open("")
 	assert.Equal(t, []string{"$6.00", "$12.00", "$12.00"}, p.texts("#day-table td:last-child"))
+	assert.Equal(t, []string{"globex $6.00", "acme $6.00 globex $6.00", "acme $12.00"}, p.texts("#day-table .split"))
 	assert.Len(t, p.all("#spend-chart path.series-1"), 2)
 	assert.Contains(t, p.text("#figures"), "$25.00 less than on demand")
 }
@@ -97,5 +100,33 @@ func TestAnOutageNeverPassesForNothingBilling(t *testing.T) {
 	assert.Contains(t, said, "token expired")
 	for _, comfort := range []string{"Nothing is billing", "No jobs yet", "$0.00"} {
 		assert.NotContains(t, said, comfort)
+	}
+}
+
+func TestSearchIgnoresAccents(t *testing.T) {
+	s := newSite(t, &fakeCloud{records: []job.Record{
+		recordOf("composed", job.Running, map[string]string{"client": "Société Générale"}),
+		recordOf("decomposed", job.Running, map[string]string{"client": "Socie\u0301te\u0301 Łódź Straße"}),
+		recordOf("plain", job.Running, map[string]string{"client": "societe İzmir"}),
+	}})
+	all := []string{"composed", "decomposed", "plain"}
+	for typed, want := range map[string][]string{"societe": all, "SOCIÉTÉ": all, "lodz strasse": {"decomposed"}, "izmir": {"plain"}, "société x": nil} {
+		assert.Equal(t, want, s.open("?q="+url.QueryEscape(typed)).texts("#job-table a"), typed)
+	}
+}
+
+func TestLongClientNamesCanBeToldApart(t *testing.T) {
+	for _, length := range []int{4, 40} {
+		cloud := &fakeCloud{}
+		for _, end := range []string{"North", "South"} {
+			labels := map[string]string{"client": strings.Repeat("Consolidated Holdings ", length) + end}
+			cloud.records, cloud.entries = append(cloud.records, recordOf(end, job.Running, labels)), append(cloud.entries, entryOf(labels, 1))
+		}
+		p := newSite(t, cloud).open("")
+		for _, place := range []string{"#payers bdi", "#day-table bdi", "#job-table .chip", `#label option:not([value=""])`} {
+			names := p.texts(place)
+			assert.Contains(t, names[0], "North", place)
+			assert.Contains(t, names[1], "South", place)
+		}
 	}
 }

@@ -46,6 +46,7 @@ type Cloud interface {
 	Runners(ctx context.Context, id string, mostLanes int) (records []job.Record, unreadLanes int, err error)
 	Tasks(ctx context.Context, id string) ([]job.TaskLine, error)
 	Usage(ctx context.Context, id string) (client.Usage, error)
+	LatestUsage(ctx context.Context, node protocol.Node) ([]protocol.Usage, error)
 	Advise(ctx context.Context, id string, figures client.Usage) *usage.Advice
 	LogWindow(ctx context.Context, query client.LogQuery) (client.LogWindow, error)
 }
@@ -62,12 +63,13 @@ type Server struct {
 	token      string
 	routes     *http.ServeMux
 
-	billing  *source[billing]
-	activity *source[map[string]activity]
-	jobs     *source[jobList]
-	spend    *sources[spendQuery, spend]
-	detail   *sources[string, jobDetail]
-	usage    *sources[string, utilisation]
+	billing   *source[billing]
+	activity  *source[map[string][]protocol.Usage]
+	jobs      *source[jobList]
+	spend     *sources[spendQuery, spend]
+	detail    *sources[string, jobDetail]
+	usage     *sources[string, utilisation]
+	exitCodes *sources[string, map[string]*int]
 }
 
 // New makes a dashboard with a token of its own. Its reads of the cloud end with ctx.
@@ -80,6 +82,7 @@ func New(ctx context.Context, deployment protocol.Deployment, cloud Cloud, roste
 	s.spend = newSources(ctx, 15*time.Second, s.readSpend)
 	s.detail = newSources(ctx, time.Second, s.readJob)
 	s.usage = newSources(ctx, 5*time.Second, s.readUsage)
+	s.exitCodes = newSources(ctx, time.Hour, s.readExitCodes)
 
 	base := s.Path()
 	s.routes.HandleFunc(base+"{$}", s.serveOverview)
@@ -129,7 +132,7 @@ type frame struct {
 	Base       string
 	Deployment protocol.Deployment
 	Title      string
-	Trouble    *trouble
+	freshness
 	// Sections are the parts of a long page, by the id of each.
 	Sections []choice
 	// width is the room for a chart, in pixels.

@@ -1,7 +1,6 @@
 package dashboard
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"sync"
@@ -14,8 +13,8 @@ const (
 	// silence is after how long a read counts as trouble. Google's clients go on retrying for much longer.
 	silence   = 8 * time.Second
 	readLimit = time.Minute
-	// restFactor makes a read that is slow, because there is much to read, that much rarer.
-	restFactor = 3
+	// grace is how long past its life a value counts as fresh: the page has yet to ask, and the read to end.
+	grace = 5 * time.Second
 	// mostSources bounds the jobs, and the views of spend, that are kept.
 	mostSources = 16
 )
@@ -32,6 +31,8 @@ type source[T any] struct {
 	// done is nil unless a read is under way.
 	done    chan struct{}
 	beganAt time.Time
+	// took is how long the last read did, if it succeeded.
+	took time.Duration
 }
 
 // reading is the last value that was read, and the error of any later try.
@@ -39,13 +40,6 @@ type reading[T any] struct {
 	value T
 	health
 }
-
-type health struct {
-	at  time.Time
-	err error
-}
-
-func (h health) known() bool { return !h.at.IsZero() }
 
 // unfinished is a value of which there is more to read at once.
 type unfinished interface{ unfinished() bool }
@@ -91,16 +85,22 @@ func (s *source[T]) refresh() {
 
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	now, rest := time.Now(), min(s.life, silence)
-	if s.last.err = err; err == nil {
-		s.last.value, s.last.at = value, now
-		took := now.Sub(s.beganAt)
-		if rest = max(s.life, restFactor*min(took, silence)); isUnfinished(value) {
-			rest = 0
-		}
-	}
 	close(s.done)
-	s.done, s.dueAt = nil, now.Add(rest)
+	now, tookBefore := time.Now(), s.took
+	if err != nil {
+		s.done, s.last.err, s.took, s.dueAt = nil, err, 0, now.Add(min(s.life, patience))
+		return
+	}
+	s.done, s.took = nil, now.Sub(s.beganAt)
+	s.last = reading[T]{value, health{at: s.beganAt, freshUntil: s.beganAt.Add(s.life + grace)}}
+	// Reads that are always slow have much to read, and rest for as long. A single one was held up, and its value is old already.
+	rested := now.Add(min(s.took, tookBefore, silence))
+	if s.dueAt = s.beganAt.Add(s.life); s.dueAt.Before(rested) {
+		s.dueAt = rested
+	}
+	if isUnfinished(value) {
+		s.dueAt = now
+	}
 }
 
 func isUnfinished(value any) bool {
@@ -141,26 +141,4 @@ func (s *sources[K, T]) ask(key K) func() reading[T] {
 		delete(s.askedAt, oldest)
 	}
 	return asked.ask()
-}
-
-// trouble is why a page is out of date, and since when.
-type trouble struct {
-	Cause string
-	Since time.Time
-}
-
-func troubleOf(parts ...health) *trouble {
-	var t trouble
-	for _, part := range parts {
-		if part.err == nil {
-			continue
-		}
-		if t.Cause = cmp.Or(t.Cause, part.err.Error()); t.Since.IsZero() || (part.known() && part.at.Before(t.Since)) {
-			t.Since = part.at
-		}
-	}
-	if t.Cause == "" {
-		return nil
-	}
-	return &t
 }

@@ -72,6 +72,19 @@ type daySpend struct {
 	Date          time.Time
 	USD, GPUHours float64
 	byClass       map[string]float64
+	// Payers are dearest first. UnlistedUSD is for those that there is no room for.
+	Payers      []payer
+	UnlistedUSD float64
+}
+
+func (d *daySpend) add(p payer) {
+	d.USD, d.GPUHours = d.USD+p.USD, d.GPUHours+p.GPUHours
+	d.byClass[p.Class] += p.USD
+	if len(d.Payers) < mostPayers {
+		d.Payers = append(d.Payers, p)
+	} else {
+		d.UnlistedUSD += p.USD
+	}
 }
 
 func (s *Server) readSpend(ctx context.Context, q spendQuery) (spend, error) {
@@ -104,8 +117,7 @@ func (s *Server) readSpend(ctx context.Context, q spendQuery) (spend, error) {
 	}
 	for _, row := range ledger.Tally(entries, ledger.Query{By: []ledger.Dimension{ledger.ByDay, by}, From: from, Now: now}).Rows {
 		if day := days[row.Group[ledger.ByDay]]; day != nil { // A VM's first minute may reach into tomorrow.
-			day.USD, day.GPUHours = day.USD+row.USD, day.GPUHours+row.GPUHours
-			day.byClass[cmp.Or(classes[row.Group[by]], otherClass)] += row.USD
+			day.add(payer{Sum: row.Sum, Name: row.Group[by], Class: cmp.Or(classes[row.Group[by]], otherClass)})
 		}
 	}
 	return sp, nil
@@ -155,7 +167,7 @@ func (sp spend) panel(width int) (*spendPanel, error) {
 		tip := []string{day.Date.Format("Mon 2 Jan") + ": " + dollars(day.USD)}
 		add := func(class, name string) {
 			if usd := day.byClass[class]; usd > 0 {
-				bar.Parts, tip = append(bar.Parts, chart.Part{Class: class, Value: usd}), append(tip, clip(40, oneLine(name))+": "+dollars(usd))
+				bar.Parts, tip = append(bar.Parts, chart.Part{Class: class, Value: usd}), append(tip, abridge(120, oneLine(name))+": "+dollars(usd))
 			}
 		}
 		for _, p := range sp.Payers {

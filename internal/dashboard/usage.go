@@ -11,6 +11,7 @@ import (
 	"mayfly.dev/mayfly/internal/job"
 	"mayfly.dev/mayfly/internal/protocol"
 	"mayfly.dev/mayfly/internal/show"
+	"mayfly.dev/mayfly/internal/spec"
 )
 
 const (
@@ -48,8 +49,9 @@ type usagePanel struct {
 	Older    int
 	Warnings []string
 	Advice   string
-	// Idle is for how long the GPUs of the attempt that runs have done nothing.
-	Idle time.Duration
+	// Idle has a sentence for each running node or task whose GPUs do nothing. MoreIdle counts those that there is no room for.
+	Idle     []string
+	MoreIdle int
 }
 
 type usageChart struct {
@@ -77,8 +79,9 @@ var measures = []measure{
 	{"Temperature", "°C", func(p protocol.GPUPoint) *float64 { return p.Celsius }, func(g protocol.GPUUsage) *float64 { return g.PeakCelsius }},
 }
 
-func usagePanelOf(f frame, usage utilisation, status job.Status) (*usagePanel, error) {
-	panel, node := &usagePanel{Older: usage.Omitted, Advice: usage.advice}, f.number("node", 0, status.Nodes-1)
+func usagePanelOf(width int, usage utilisation, detail jobDetail, node int) (*usagePanel, error) {
+	panel, status := &usagePanel{Older: usage.Omitted, Advice: usage.advice}, detail.status
+	panel.noteIdle(usage.Runs, detail)
 	for _, run := range slices.Backward(usage.Runs) {
 		name := fmt.Sprint("Attempt ", run.Attempt)
 		if status.Tasks != nil {
@@ -91,12 +94,8 @@ func usagePanelOf(f frame, usage utilisation, status job.Status) (*usagePanel, e
 		}
 		if run.Node == node {
 			panel.add(name, run, status.Tasks != nil)
-			if status.State == job.Running && status.Tasks == nil && run.Attempt == len(status.Attempts) {
-				panel.Idle = activityOf(run, time.Now()).Idle
-			}
 		}
 	}
-	width := f.width
 	if width >= twoColumns {
 		width = (width - columnGap) / 2
 	}
@@ -106,6 +105,25 @@ func usagePanelOf(f frame, usage utilisation, status job.Status) (*usagePanel, e
 		}
 	}
 	return panel, nil
+}
+
+// noteIdle looks at every node and task, whichever the charts show.
+func (p *usagePanel) noteIdle(runs []protocol.Usage, d jobDetail) {
+	const mostIdle = 10
+	for i, run := range runs {
+		whose, running := "Its GPUs", d.status.State == job.Running && run.Attempt == len(d.status.Attempts)
+		if task, isTask := spec.ParseTask(run.JobID); isTask && d.status.Tasks != nil {
+			isLatest := i+1 == len(runs) || runs[i+1].JobID != run.JobID
+			whose, running = "The GPUs of "+run.JobID, isLatest && task.Index < len(d.tasks) && d.tasks[task.Index].State == job.Running
+		} else if d.status.Nodes > 1 {
+			whose = fmt.Sprint("The GPUs of node ", run.Node)
+		}
+		if idle := idleOf(run, time.Now()); running && idle > 0 {
+			p.Idle = append(p.Idle, fmt.Sprintf("%s have done nothing for %s.", whose, period(idle)))
+		}
+	}
+	p.MoreIdle = max(len(p.Idle)-mostIdle, 0)
+	p.Idle = p.Idle[:len(p.Idle)-p.MoreIdle]
 }
 
 // add gives a GPU the same colour in every attempt. Tasks run side by side on GPUs of the same index, so each gets its own.

@@ -3,6 +3,7 @@ package job
 import (
 	"cmp"
 	"maps"
+	"math"
 	"slices"
 	"strings"
 	"time"
@@ -53,6 +54,9 @@ type Status struct {
 	Tasks *TasksStatus `json:"tasks"`
 	Task  *TaskStatus  `json:"task"`
 }
+
+// OwnCostUSD is CostUSD without what a retry has taken over. Unlike CostUSD, it can be added up over jobs.
+func (s Status) OwnCostUSD() float64 { return max(math.Round((s.CostUSD-s.PriorCostUSD)*1e4)/1e4, 0) }
 
 // AttemptStatus is the public view of an attempt.
 type AttemptStatus struct {

@@ -40,13 +40,17 @@ type Alternative struct {
 	SavingUSDPerHour float64 `json:"saving_usd_per_hour"`
 	// Sharers is how many tasks must fill a GPU for a slice to have that price.
 	Sharers int `json:"sharers"`
+	// Machine and Region are where it has that price.
+	Machine string `json:"machine"`
+	Region  string `json:"region"`
 }
 
 // Rented is what one command has, and what it pays for that.
 type Rented struct {
-	Model      string
-	Capacity   placement.Capacity
-	USDPerHour float64
+	Model string
+	placement.Offer
+	// Asked is the job's gpu key. Its cpus or memory may have got it a machine with more.
+	Asked spec.GPUs
 	// Sharers is how many tasks could share a GPU. It is 1 outside an array.
 	Sharers int
 }
@@ -107,7 +111,7 @@ func Advise(runs []protocol.Usage, rented Rented, market placement.Market) *Advi
 	case d.working < d.held:
 		finding, fits = fmt.Sprintf("only %d of %d GPUs worked", d.working, d.held), fewer(d.working, rented, market)
 	}
-	return compare(finding, fits, rented.USDPerHour)
+	return compare(finding, fits, rented, d.held)
 }
 
 // fewer returns the smallest machine that has enough GPUs of the rented model.
@@ -115,22 +119,48 @@ func fewer(gpus int, rented Rented, market placement.Market) []planner.Fit {
 	for _, count := range market.Catalog.GPUCounts(rented.Model) {
 		need := placement.Need{GPUs: []placement.GPUs{{Model: rented.Model, Count: count}}, Capacity: []placement.Capacity{rented.Capacity}}
 		if offers := market.Offers(need); count >= gpus && len(offers) > 0 {
-			return []planner.Fit{{GPU: spec.GPU{Model: rented.Model, Count: count}, USDPerHour: offers[0].USDPerHour, Sharers: 1}}
+			return []planner.Fit{{
+				GPU: spec.GPU{Model: rented.Model, Count: count}, Machine: offers[0].Machine, Region: offers[0].Region(), USDPerHour: offers[0].USDPerHour, Sharers: 1,
+			}}
 		}
 	}
 	return nil
 }
 
-func compare(finding string, fits []planner.Fit, usdPerHour float64) *Advice {
+// change says what the job would have to do differently. It is empty if nothing, as when only the price has fallen.
+func change(fit planner.Fit, rented Rented, held int) string {
+	has := fit.GPU == spec.GPU{Model: rented.Model, Count: held} || (fit.GPU.Model == rented.Model && slices.Contains(rented.Asked, fit.GPU))
+	if !has {
+		return "gpu: " + fit.GPU.String()
+	}
+	var changes []string
+	if fit.Machine != rented.Machine {
+		changes = append(changes, fmt.Sprintf("on %s (ask for no more cpus or memory than it has)", fit.Machine))
+	}
+	if fit.Region != rented.Region() {
+		changes = append(changes, fmt.Sprintf("in %s instead of %s (set regions)", fit.Region, rented.Region()))
+	}
+	if len(changes) == 0 {
+		return ""
+	}
+	return fmt.Sprintf("the same %s %s", fit.GPU, strings.Join(changes, " and "))
+}
+
+func compare(finding string, fits []planner.Fit, rented Rented, held int) *Advice {
 	const shown = 2
+	usdPerHour := rented.USDPerHour
 	cents := func(usd float64) float64 { return math.Round(usd*100) / 100 }
 	advice, options := &Advice{}, []string{}
 	for _, fit := range fits {
 		if fit.USDPerHour > usdPerHour*(1-leastSaving) || len(options) == shown {
 			break
 		}
-		a := Alternative{fit.GPU.String(), cents(fit.USDPerHour), cents(cents(usdPerHour) - cents(fit.USDPerHour)), fit.Sharers}
-		option := fmt.Sprintf("gpu: %s would do, for $%.2f an hour less ($%.2f against $%.2f)", a.GPU, a.SavingUSDPerHour, a.USDPerHour, usdPerHour)
+		what := change(fit, rented, held)
+		if what == "" {
+			continue
+		}
+		a := Alternative{fit.GPU.String(), cents(fit.USDPerHour), cents(cents(usdPerHour) - cents(fit.USDPerHour)), fit.Sharers, fit.Machine, fit.Region}
+		option := fmt.Sprintf("%s would do, for $%.2f an hour less ($%.2f against $%.2f)", what, a.SavingUSDPerHour, a.USDPerHour, usdPerHour)
 		if a.Sharers > 1 {
 			option += fmt.Sprintf(" with %d tasks to a GPU", a.Sharers)
 		}

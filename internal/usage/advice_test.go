@@ -9,14 +9,15 @@ import (
 
 	"mayfly.dev/mayfly/internal/placement"
 	"mayfly.dev/mayfly/internal/protocol"
+	"mayfly.dev/mayfly/internal/spec"
 )
 
 var market = placement.NewMarket("us-central1")
 
-func spotRate(t *testing.T, model string, count int) float64 {
+func spotOffer(t *testing.T, model string, count int) placement.Offer {
 	offers := market.Offers(placement.Need{GPUs: []placement.GPUs{{Model: model, Count: count}}, Capacity: []placement.Capacity{placement.Spot}})
 	require.NotEmpty(t, offers)
-	return offers[0].USDPerHour
+	return offers[0].Offer
 }
 
 func adviceOn(t *testing.T, model string, sharers int, runs ...*run) *Advice {
@@ -24,7 +25,7 @@ func adviceOn(t *testing.T, model string, sharers int, runs ...*run) *Advice {
 	for _, r := range runs {
 		figures = append(figures, r.figures())
 	}
-	return Advise(figures, Rented{model, placement.Spot, spotRate(t, model, len(figures[0].GPUs)), sharers}, market)
+	return Advise(figures, Rented{Model: model, Offer: spotOffer(t, model, len(figures[0].GPUs)), Sharers: sharers}, market)
 }
 
 func suggested(t *testing.T, advice *Advice) (gpus []string) {
@@ -39,7 +40,7 @@ func TestALightJobIsToldWhatASmallerGPUSaves(t *testing.T) {
 	advice := adviceOn(t, "H100", 1, newRun(1).show(time.Hour, using(18, 14)))
 	require.Equal(t, "L4:1", suggested(t, advice)[0])
 	assert.Contains(t, advice.Message, "peak 14 GB and 18 % busy: gpu: L4:1 would do, for $")
-	assert.InDelta(t, spotRate(t, "H100", 1)-spotRate(t, "L4", 1), advice.Alternatives[0].SavingUSDPerHour, 0.01)
+	assert.InDelta(t, spotOffer(t, "H100", 1).USDPerHour-spotOffer(t, "L4", 1).USDPerHour, advice.Alternatives[0].SavingUSDPerHour, 0.01)
 }
 
 func TestASliceIsAdvisedOnlyToTasksThatCanFillItsGPU(t *testing.T) {
@@ -79,4 +80,18 @@ func TestThereIsNoAdviceUnlessTheCaseIsPlain(t *testing.T) {
 		assert.Nil(t, adviceOn(t, "H100", 1, r), name)
 	}
 	assert.Nil(t, adviceOn(t, "L4", 1, newRun(1).show(time.Hour, using(18, 4))), "a T4 may not run what an L4 does")
+}
+
+func TestAdviceForTheGPUThatAJobHasSaysWhatWouldChange(t *testing.T) {
+	light, unused, cheapest := using(18, 14), using(0, 0), spotOffer(t, "L4", 1)
+	advise := func(r *run, machine, zone string) *Advice {
+		offer := placement.Offer{Machine: machine, Zone: zone, Capacity: placement.Spot, USDPerHour: 2 * cheapest.USDPerHour}
+		return Advise([]protocol.Usage{r.figures()}, Rented{Model: "L4", Offer: offer, Asked: spec.GPUs{{Model: "L4", Count: 1}}, Sharers: 1}, market)
+	}
+	one, two := newRun(1).show(time.Hour, light), newRun(2).show(time.Hour, light, unused)
+	smaller := "the same L4:1 on " + cheapest.Machine + " (ask for no more cpus or memory than it has) would do"
+	assert.Contains(t, advise(one, "g2-standard-32", cheapest.Zone).Message, smaller)
+	assert.Contains(t, advise(two, "g2-standard-24", cheapest.Zone).Message, smaller, "its cpus got it a second GPU")
+	assert.Contains(t, advise(one, cheapest.Machine, "europe-west4-a").Message, "the same L4:1 in us-central1 instead of europe-west4")
+	assert.Nil(t, advise(one, cheapest.Machine, cheapest.Zone), "only the price has fallen")
 }

@@ -10,6 +10,7 @@ import (
 	"os/exec"
 	"strings"
 	"sync"
+	"syscall"
 	"testing"
 	"time"
 
@@ -111,6 +112,20 @@ func (b *browser) checkPage() {
 	b.do(chromedp.EmulateViewport(1280, 700))
 }
 
+func openDashboard(t *testing.T, c *harness.Cloud) (*harness.Process, *browser) {
+	server := c.Command(harness.Binary("mayfly"), "dashboard")
+	server.Stdout = nil
+	printed, err := server.StdoutPipe()
+	require.NoError(t, err)
+	require.NoError(t, server.Start())
+	address, err := bufio.NewReader(printed).ReadString('\n')
+	require.NoError(t, err)
+
+	b := newBrowser(t)
+	b.do(chromedp.Navigate(strings.TrimSpace(address)))
+	return server, b
+}
+
 const markupJob = `name: "<img src=x onerror=console.error(1)> \u202e\e[31m"
 labels: {client: "<b>acme</b>", note: "\"><script>console.error(2)</script>"}
 gpu: H100:1
@@ -127,16 +142,7 @@ run: |
 func TestTheDashboardFollowsAJobThroughAPreemption(t *testing.T) {
 	t.Parallel()
 	c := harness.New(t)
-	server := c.Command(harness.Binary("mayfly"), "dashboard")
-	server.Stdout = nil
-	printed, err := server.StdoutPipe()
-	require.NoError(t, err)
-	require.NoError(t, server.Start())
-	address, err := bufio.NewReader(printed).ReadString('\n')
-	require.NoError(t, err)
-
-	b := newBrowser(t)
-	b.do(chromedp.Navigate(strings.TrimSpace(address)))
+	server, b := openDashboard(t, c)
 	b.awaitText("#billing", "Nothing is billing")
 	b.awaitText("#jobs", "No jobs yet")
 
@@ -208,4 +214,25 @@ func TestTheDashboardFollowsAJobThroughAPreemption(t *testing.T) {
 	require.NoError(t, server.Process.Signal(os.Interrupt))
 	server.Expect(0)
 	b.awaitText("#pulse", "Out of date")
+}
+
+func TestTheDashboardIsNotLiveOverOldData(t *testing.T) {
+	t.Parallel()
+	c := harness.New(t)
+	server, b := openDashboard(t, c)
+	const pulseAndComfort = "[$('#pulse').textContent, $('#billing').innerText.includes('Nothing is billing')]"
+	b.await(pulseAndComfort, "Live,true")
+
+	// No answer comes to say so, as over a tunnel that has stalled.
+	require.NoError(t, server.Process.Signal(syscall.SIGSTOP))
+	b.await(pulseAndComfort, "Updating…,false")
+	require.NoError(t, server.Process.Signal(syscall.SIGCONT))
+	b.await(pulseAndComfort, "Live,true")
+
+	b.do(chromedp.EmulateViewport(360, 400))
+	c.Do("local", "down")
+	b.await(pulseAndComfort, "Out of date,false")
+	b.await("(scrollTo(0, 1e6), scrollY > 300 && $('#trouble').contains(document.elementFromPoint(20, $('#top').offsetHeight - 10)))", "true")
+	c.Do("local", "up")
+	b.await(pulseAndComfort, "Live,true")
 }

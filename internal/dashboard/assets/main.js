@@ -2,6 +2,7 @@
 
 import { Log } from "./log.js";
 import { patch } from "./patch.js";
+import { Pulse } from "./pulse.js";
 import { showTipsIn } from "./tips.js";
 
 const INTERVAL_MS = 2000;
@@ -16,6 +17,7 @@ function byId(id) {
   return element;
 }
 
+const pulse = new Pulse(byId("pulse"));
 let paused = false;
 let timer = 0;
 let request = new AbortController();
@@ -32,15 +34,28 @@ function updateIn(delay) {
 async function update() {
   request = new AbortController();
   const { signal } = request;
-  const fresh = await fetchPage(signal);
+  const askedAt = Date.now();
+  const page = await fetchPage(signal);
   if (signal.aborted) return;
-  byId("offline").hidden = fresh !== null;
-  if (fresh) {
-    patch(byId("main"), fresh);
+  const main = page?.getElementById("main");
+  const freshness = page?.getElementById("freshness");
+  byId("offline").hidden = Boolean(main);
+  if (main && freshness) {
+    patch(byId("freshness"), freshness);
+    patch(byId("main"), main);
     followLog();
   }
-  showPulse();
-  if (!paused && !document.hidden) updateIn(fresh && document.querySelector("[aria-busy]") ? SOON_MS : INTERVAL_MS);
+  // An answer that took longer than the server waits may have been drawn before a sleep.
+  const drawnAt = Math.min(Date.now(), askedAt + INTERVAL_MS);
+  pulse.liveUntil(drawnAt + Number(freshness?.dataset.liveMs ?? 0));
+  if (!paused && !document.hidden) updateIn(main ? nextDelay() : INTERVAL_MS);
+}
+
+/** A read that is under way is picked up soon, and before what is shown grows old. */
+function nextDelay() {
+  if (document.getElementById("trouble")) return INTERVAL_MS;
+  if (document.querySelector("[aria-busy]")) return SOON_MS;
+  return Math.min(INTERVAL_MS, Math.max(pulse.left / 2, 2 * SOON_MS));
 }
 
 /** @param {AbortSignal} signal */
@@ -50,7 +65,7 @@ async function fetchPage(signal) {
       headers: { "Chart-Width": String(Math.round(document.querySelector(".card > header")?.clientWidth ?? 0)) },
       signal: AbortSignal.any([signal, AbortSignal.timeout(ANSWER_MS)]),
     });
-    return new DOMParser().parseFromString(await response.text(), "text/html").getElementById("main");
+    return new DOMParser().parseFromString(await response.text(), "text/html");
   } catch {
     return null;
   }
@@ -64,15 +79,6 @@ function followLog() {
   }
   if (box) log ??= new Log(box);
   log?.update();
-}
-
-function showPulse() {
-  const stale = !byId("offline").hidden || document.getElementById("trouble") !== null;
-  const state = paused ? "paused" : stale ? "stale" : "live";
-  const pulse = byId("pulse");
-  if (pulse.dataset.state === state) return;
-  pulse.dataset.state = state;
-  pulse.textContent = { paused: "Paused", stale: "Out of date", live: "Live" }[state];
 }
 
 /** @param {URL | string} address @param {number} delay */
@@ -114,7 +120,10 @@ addEventListener("keydown", (event) => {
 });
 
 addEventListener("resize", () => updateIn(SOON_MS));
-document.addEventListener("visibilitychange", () => paused || document.hidden || updateIn(0));
+document.addEventListener("visibilitychange", () => {
+  pulse.show();
+  if (!paused && !document.hidden) updateIn(0);
+});
 
 const pause = byId("pause");
 pause.hidden = false;
@@ -123,7 +132,7 @@ pause.addEventListener("click", () => {
   pause.textContent = paused ? "Resume" : "Pause";
   request.abort();
   clearTimeout(timer);
-  showPulse();
+  pulse.pause(paused);
   if (!paused) update();
 });
 
