@@ -28,4 +28,5 @@ module "deployment" {
   reservations    = var.reservations
   rates           = var.rates
   caps            = var.caps
+  retain          = var.retain
 }

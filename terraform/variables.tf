@@ -122,6 +122,13 @@ variable "caps" {
   nullable = false
 }
 
+# modules/deployment validates it, for the local cloud too.
+variable "retain" {
+  description = "How long the data of a finished job without a retain of its own is kept, such as 30d, or forever. Unset, only a succeeded job's earlier snapshots go, after a week."
+  type        = string
+  default     = null
+}
+
 variable "compact_placement" {
   description = "The machine families whose multi-node jobs get a compact placement policy."
   type        = set(string)

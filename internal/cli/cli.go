@@ -76,9 +76,9 @@ func (a *app) rootCommand() *cobra.Command {
 		root.AddCommand(commands...)
 	}
 	group("Write and try a job", a.demoCommand(), a.initCommand(), a.importCommand(), a.validateCommand(), a.rehearseCommand(), a.schemaCommand(), a.localCommand())
-	group("Run jobs", a.runCommand(), a.submitCommand(), a.ciCommand(), a.waitCommand(), a.cancelCommand(), a.retryCommand())
+	group("Run jobs", a.runCommand(), a.submitCommand(), a.ciCommand(), a.waitCommand(), a.cancelCommand(), a.retryCommand(), a.rmCommand())
 	group("Look at jobs", a.statusCommand(), a.listCommand(), a.logsCommand(), a.downloadCommand(), a.checkpointsCommand(), a.tasksCommand(), a.queueCommand(), a.dashboardCommand())
-	group("Follow the money", a.costCommand(), a.resourcesCommand(), a.planCommand(), a.replayCommand())
+	group("Follow the money", a.costCommand(), a.storageCommand(), a.resourcesCommand(), a.planCommand(), a.replayCommand())
 	group("Operate a deployment", a.deployCommand(), a.connectCommand(), a.doctorCommand(), a.imageCommand(), a.bundleCommand(), a.destroyCommand(),
 		a.pauseCommand(), a.resumeCommand(), a.reapCommand(), a.deadLettersCommand())
 	root.AddCommand(a.versionCommand())

@@ -22,7 +22,7 @@ const (
 
 // addCompletion gives the commands that take a job's ID, and the flag --gpu, their choices.
 func (a *app) addCompletion(cmd *cobra.Command) {
-	if words := strings.Fields(cmd.Use); len(words) > 1 && slices.Contains([]string{"ID", "[ID]"}, words[1]) {
+	if words := strings.Fields(cmd.Use); len(words) > 1 && slices.Contains([]string{"ID", "[ID]", "ID..."}, words[1]) {
 		cmd.ValidArgsFunction = a.completeJob
 	}
 	if flag := cmd.Flags().Lookup("gpu"); flag != nil && flag.Value.Type() == "string" {
@@ -57,7 +57,7 @@ func (a *app) completeJob(cmd *cobra.Command, args []string, typed string) (ids 
 	const directive = cobra.ShellCompDirectiveNoFileComp | cobra.ShellCompDirectiveKeepOrder
 	ctx, cancel := context.WithTimeout(cmd.Context(), completionLimit)
 	defer cancel()
-	if len(args) > 0 || (a.isLocal() && !localCloudRuns(ctx)) {
+	if (len(args) > 0 && cmd.Name() != "rm") || (a.isLocal() && !localCloudRuns(ctx)) {
 		return nil, directive
 	}
 	c, err := a.connect(ctx)

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -33,6 +34,17 @@ type downloadOptions struct {
 	attempt         int
 	partial, logDir bool
 	checkpoint      string
+}
+
+func (o downloadOptions) kind() protocol.DataKind {
+	switch {
+	case o.logDir:
+		return protocol.Logs
+	case o.checkpoint != "":
+		return protocol.Snapshots
+	default:
+		return protocol.Artifacts
+	}
 }
 
 func (a *app) downloadCommand() *cobra.Command {
@@ -92,7 +104,7 @@ Each task of an array gets a folder named by its index; --partial takes those th
 func (a *app) download(ctx context.Context, c *client.Client, id, dir string, o downloadOptions) (downloaded, error) {
 	got := downloaded{ID: id, Dir: dir, Files: []string{}}
 	status, err := c.Status(ctx, id)
-	switch {
+	switch err = cmp.Or(err, checkStored(status, o.kind())); {
 	case err != nil:
 		return got, err
 	case status.Tasks != nil:

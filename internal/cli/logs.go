@@ -92,5 +92,5 @@ func (o logsOptions) check(status job.Status) error {
 	if o.node != nil && *o.node >= status.Nodes {
 		return badInput("job %s has %s, counted from 0, so there is no node %d", status.ID, show.Counted(status.Nodes, "node"), *o.node)
 	}
-	return nil
+	return checkStored(status, protocol.Logs)
 }

@@ -139,7 +139,7 @@ func statusRows(status job.Status) [][]string {
 	}, manyRows(status), [][]string{
 		{"Submitted", humanize.Time(status.SubmittedAt)}, {"Cost", cost}, {"Deadline", deadline}, {"Next", next},
 		{"Checkpoint", checkpoint}, {"Skipped", skippedText(status.Checkpoint)}, {"Work lost", workLost(status.Attempts)},
-		{"Artifacts", text(status.Artifacts, "")}, {"Resources", resources},
+		{"Artifacts", text(status.Artifacts, "")}, {"Data", dataText(status.Data)}, {"Resources", resources},
 	}), func(row []string) bool { return row[1] == "" })
 }
 

@@ -119,6 +119,7 @@ func (a *app) submit(ctx context.Context, c *client.Client, d draft, insist bool
 	a.say("Job %s", d.job.ID)
 	d.job.IgnoreRules = "" // They have chosen the files, and are no part of what runs.
 	upload := func() error { return nil }
+	codeIsGone := func() bool { return false }
 	if d.files != nil {
 		archive, name, err := pack(d)
 		defer os.Remove(archive)
@@ -127,6 +128,10 @@ func (a *app) submit(ctx context.Context, c *client.Client, d draft, insist bool
 		}
 		d.job.Workdir = spec.ObjectURL{Bucket: c.Deployment.DataBucket, Name: name}.String()
 		upload = func() error { return a.upload(ctx, c, d, archive, name) }
+		codeIsGone = func() bool {
+			condemned, _ := c.Stored().Condemned(ctx, name) // If that is not known, the refusal stands.
+			return condemned
+		}
 	}
 	if exists, err := c.Exists(ctx, d.job); exists || err != nil {
 		if exists {
@@ -134,6 +139,15 @@ func (a *app) submit(ctx context.Context, c *client.Client, d draft, insist bool
 		}
 		return err
 	}
+	err := a.publish(ctx, c, d, upload, insist)
+	if _, refused := errors.AsType[spec.Problems](err); refused && codeIsGone() {
+		// The last job that had the same code was removed after the upload was found to be there.
+		err = a.publish(ctx, c, d, upload, insist)
+	}
+	return err
+}
+
+func (a *app) publish(ctx context.Context, c *client.Client, d draft, upload func() error, insist bool) error {
 	if err := upload(); err != nil {
 		return err
 	}
@@ -185,8 +199,12 @@ func (a *app) upload(ctx context.Context, c *client.Client, d draft, archive, na
 		a.say("Left out: %s (--dry-run says why; a line such as !data in .mayflyignore brings one back)", strings.Join(names, ", "))
 	}
 	mover := c.Data()
+	var condemned bool
 	if _, err := mover.Bucket.Stat(ctx, name); err == nil {
-		return nil
+		// One that is about to be deleted is written again, which saves it.
+		if condemned, err = c.Stored().Condemned(ctx, name); err != nil || !condemned {
+			return err
+		}
 	}
 	info, err := os.Stat(archive)
 	if err != nil {
@@ -194,7 +212,7 @@ func (a *app) upload(ctx context.Context, c *client.Client, d draft, archive, na
 	}
 	bar := a.progress("Uploading", info.Size())
 	defer bar.close()
-	mover.KeepExisting, mover.Progress, mover.Scratch = true, bar.advance, protocol.WorkdirPartPrefix(rand.Text())
+	mover.KeepExisting, mover.Progress, mover.Scratch = !condemned, bar.advance, protocol.WorkdirPartPrefix(rand.Text())
 	_, err = mover.Upload(ctx, archive, name)
 	if info.Size() > mover.Tuning.Resolved().MinPart {
 		// Parts stay after a failure, and where someone else stored the same workdir first.

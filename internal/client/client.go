@@ -130,7 +130,7 @@ func (c *Client) unrecorded(ctx context.Context, id string) (job.Status, error) 
 	}
 }
 
-// rejections leaves out refused cancels and retries, which say nothing about the job.
+// rejections leaves out refused cancels, retries and removals, which say nothing about the job.
 func (c *Client) rejections(ctx context.Context, id string) ([]protocol.Rejection, error) {
 	objects, err := store.Collect(c.control.List(ctx, protocol.RejectionPrefix(id), ""))
 	if err != nil {
@@ -142,7 +142,7 @@ func (c *Client) rejections(ctx context.Context, id string) ([]protocol.Rejectio
 		return err
 	})
 	return slices.DeleteFunc(rejections, func(r protocol.Rejection) bool {
-		return r.Action == protocol.ActionCancel || r.Action == protocol.ActionRetry
+		return r.Action == protocol.ActionCancel || r.Action == protocol.ActionRetry || r.Action == protocol.ActionRemove
 	}), err
 }
 

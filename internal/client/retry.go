@@ -43,7 +43,11 @@ func (c *Client) Retry(ctx context.Context, asked spec.Reference, limit time.Dur
 	}
 	market := c.Deployment.Market()
 	market.Timing = placement.Timing{} // What a boot costs is the controller's to say.
-	if _, err := old.Retried(asked, market, time.Now(), time.Now()); err != nil {
+	successor, err := old.Retried(asked, market, time.Now(), time.Now())
+	if err == nil {
+		err = c.checkData(ctx, successor)
+	}
+	if err != nil {
 		return retried, err
 	}
 	body, err := protocol.Encode(asked)

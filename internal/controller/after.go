@@ -46,8 +46,16 @@ func (v *visit) readOthers(ctx context.Context) (others *job.Others, err error) 
 		return "", false
 	})
 	if problems, ok := errors.AsType[spec.Problems](err); ok {
-		others.Unmet, err = problems.Error(), nil
+		others.Unmet = problems.Error()
+		return others, nil
 	}
+	if err != nil {
+		return others, err
+	}
+	supplied := v.record
+	supplied.Sources, supplied.Job.Workdir = others.Sources, "" // It has claimed its code already.
+	others.Unmet, err = v.claim(ctx, &supplied)
+	others.Sources = supplied.Sources
 	return others, err
 }
 

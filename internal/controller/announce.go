@@ -12,7 +12,7 @@ import (
 	"mayfly.dev/mayfly/internal/store"
 )
 
-// announce enters the job's costs, publishes the result, stores it, tidies the data bucket, and removes the marker. In that order each step proves
+// announce enters the job's costs, publishes the result, stores it, tidies and measures its data, and removes the marker. In that order each step proves
 // the one before, and the marker brings the sweep back until all are done.
 func (v *visit) announce(ctx context.Context) error {
 	err := v.enterCosts(ctx, &v.record)
@@ -21,6 +21,10 @@ func (v *visit) announce(ctx context.Context) error {
 	}
 	if err == nil && v.record.Lane == nil && len(v.record.Attempts) > 0 {
 		err = v.tidy(ctx, &v.record)
+	}
+	if err == nil && v.record.Lane == nil {
+		err = v.janitor().Released(ctx, &v.record)
+		v.Filing.Rest.End()
 	}
 	if err == nil {
 		err = v.Control.Delete(ctx, protocol.MarkerName(v.record.Key()))

@@ -36,12 +36,16 @@ func (c *Controller) Command(ctx context.Context, message events.Message) error 
 		id, err = c.cancel(ctx, message)
 	case action == protocol.ActionRetry:
 		id, err = c.retry(ctx, message)
+	case action == protocol.ActionRemove:
+		id, err = c.remove(ctx, message)
 	case action.ForOperators():
 		err = spec.Problems{{Message: fmt.Sprintf("the action %q is for operators, and counts only on the topic %s", action, c.Deployment.OperatorTopic())}}
 	default:
 		id, _ = spec.ParseReference(message.Data) // Only to file the rejection where its sender will look.
 		err = spec.Problems{{Message: fmt.Sprintf("the action %.40q is not supported; %s", action,
-			spec.Suggest(string(action), []string{string(protocol.ActionSubmit), string(protocol.ActionCancel), string(protocol.ActionRetry)}))}}
+			spec.Suggest(string(action), []string{
+				string(protocol.ActionSubmit), string(protocol.ActionCancel), string(protocol.ActionRetry), string(protocol.ActionRemove),
+			}))}}
 	}
 	return c.answer(ctx, cmp.Or(id, protocol.DefaultID(message.ID)), action, message, err)
 }
@@ -66,7 +70,11 @@ func (c *Controller) submit(ctx context.Context, message events.Message) (string
 	if err != nil {
 		return parsed.ID, store.Ignore(err, errRefusedBefore)
 	}
-	v, err := c.accept(ctx, protocol.Submission{Version: protocol.VersionFor(parsed), Job: parsed, PublishedAt: message.PublishedAt, Sources: sources})
+	submission := protocol.Submission{Version: protocol.VersionFor(parsed), Job: parsed, PublishedAt: message.PublishedAt, Sources: sources}
+	if err := c.refuseRemoved(ctx, submission); err != nil {
+		return parsed.ID, err
+	}
+	v, err := c.accept(ctx, submission)
 	if err == nil && v.record.Digest != parsed.Digest() {
 		err = spec.Problems{{Message: job.IDTaken(parsed.ID)}}
 	}
@@ -129,6 +137,9 @@ func (c *Controller) mark(ctx context.Context, submission protocol.Submission) (
 // begin starts a visit that creates the marked job's record or, if that exists, takes it up.
 func (c *Controller) begin(ctx context.Context, submission protocol.Submission) (*visit, error) {
 	v := c.newVisit(store.Stored[job.Record]{Value: job.NewRecord(submission), Generation: store.IfAbsent})
+	if submission.Lane == nil {
+		v.record.Data = job.NewData(submission.Job.Retain, c.Deployment.Retain, c.Policy.TrimAfter)
+	}
 	// Both are read after the marker is written, as a cancel reads the marker after writing them: one sees the other.
 	var gate sync.WaitGroup
 	defer gate.Wait()
@@ -137,7 +148,11 @@ func (c *Controller) begin(ctx context.Context, submission protocol.Submission) 
 	gate.Go(func() { c.loadPrices(ctx) })
 	early, _, err := store.ReadJSON[protocol.EarlyCancel](ctx, c.Control, protocol.EarlyCancelName(v.record.Key()))
 	v.cancel = err == nil && !early.PublishedAt.Before(submission.PublishedAt)
-	return v, store.Ignore(err, store.ErrNotFound)
+	if store.Ignore(err, store.ErrNotFound) != nil {
+		return v, err
+	}
+	v.removed, err = c.claim(ctx, &v.record)
+	return v, err
 }
 
 // resume opens a job by its record or, failing that, by its marker.

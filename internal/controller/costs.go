@@ -12,6 +12,7 @@ import (
 	"mayfly.dev/mayfly/internal/job"
 	"mayfly.dev/mayfly/internal/ledger"
 	"mayfly.dev/mayfly/internal/protocol"
+	"mayfly.dev/mayfly/internal/retention"
 	"mayfly.dev/mayfly/internal/store"
 )
 
@@ -29,6 +30,8 @@ const (
 type Filing struct {
 	// caughtUp means that the last sweep left nothing to file, and done that it also saw no job that could add any.
 	caughtUp, done atomic.Bool
+	// Rest does the same for stored data.
+	Rest retention.Rest
 }
 
 // rawPage keeps the fields of an entry that this release does not know.

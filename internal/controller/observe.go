@@ -48,6 +48,9 @@ func (v *visit) observe(ctx context.Context) job.Observation {
 	}
 	reads.Wait()
 	seen.Lessons = v.lessons
+	if v.generation == store.IfAbsent {
+		seen.Removed = v.removed
+	}
 	seen.Cancel = v.cancel || (v.controls != nil && v.controls.Cancels(v.record.SubmittedAt))
 	return seen
 }

@@ -31,13 +31,16 @@ func (s Shelf) record(ctx context.Context, id string) (job.Record, error) {
 func (s Shelf) Find(ctx context.Context, id string, now time.Time) (job.Record, error) {
 	record, notFound := s.record(ctx, id)
 	task, isTask := spec.ParseTask(id)
-	if !isTask || !errors.Is(notFound, store.ErrNotFound) {
+	if !isTask || store.Ignore(notFound, store.ErrNotFound) != nil {
 		return record, notFound
 	}
 	array, err := s.record(ctx, task.Array)
 	switch {
 	case err != nil:
 		return job.Record{}, err
+	case notFound == nil:
+		record.Data = array.DataOfTasks()
+		return record, nil
 	case !array.IsArray() || task.Index >= array.Job.Tasks():
 		return job.Record{}, notFound
 	case !array.Retry.Only.Has(task.Index):
@@ -48,7 +51,7 @@ func (s Shelf) Find(ctx context.Context, id string, now time.Time) (job.Record, 
 		return job.Record{}, err
 	}
 	record = array.TaskRecord(task.Index, document, now)
-	record.Released = array.State.Final()
+	record.Released, record.Data = array.State.Final(), array.DataOfTasks()
 	return record, nil
 }
 

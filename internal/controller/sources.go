@@ -83,6 +83,8 @@ func (c *Controller) artifactsOf(ctx context.Context, id string) (string, error)
 		return "", refusal("inputs: job %q has no artifacts yet, as it is still %s; add \"after: [%[1]s]\" to wait for it", id, record.State)
 	case record.State != job.Succeeded:
 		return "", refusal("inputs: job %q has no artifacts: only a job that succeeded does, and its state is %s", id, record.State)
+	case record.Status(c.Deployment.DataBucket, c.Clock.Now()).Artifacts == nil:
+		return "", refusal("inputs: the artifacts of job %q have been removed", id)
 	case record.IsArray():
 		return protocol.TasksAddress(record.Lineage()), nil
 	}

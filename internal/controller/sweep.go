@@ -40,7 +40,7 @@ type sweep struct {
 }
 
 // Sweep is the only timer, and the backstop for every lost event. It reaps what no record owns,
-// then visits each active job that is due. It reads finished jobs only once, to start the cost ledger.
+// then visits each active job that is due. It reads a finished job only to start the ledgers, or when its data is due to go.
 func (c *Controller) Sweep(ctx context.Context) error {
 	inventory, inventoryErr := c.Compute.Inventory(ctx)
 	// Listed before anything is reaped: were the control bucket missing, every VM would look an orphan.
@@ -66,6 +66,7 @@ func (c *Controller) Sweep(ctx context.Context) error {
 	}
 	c.refreshPrices(ctx)
 	c.fileCosts(ctx, len(markers) > 0)
+	c.sweepData(ctx, len(markers) > 0)
 	if err != nil {
 		c.Log.Error("sweep failed", "error", err)
 		return err

@@ -38,6 +38,8 @@ type visit struct {
 	stored []byte
 
 	cancel bool
+	// removed says why a new job cannot run. It counts only if this visit is the one to create the record.
+	removed string
 	// controls are the operators' orders as last read, if they have been.
 	controls *protocol.Controls
 	// earlyGate is a reading of the gate that the next observation may use instead of its own.

@@ -125,5 +125,5 @@ func (r *Record) Checkpoints() []Checkpoint {
 		}
 		all = slices.Insert(all, place, aside)
 	}
-	return slices.DeleteFunc(all, func(c Checkpoint) bool { return !c.IsCheckpoint() })
+	return slices.DeleteFunc(all, func(c Checkpoint) bool { return !c.IsCheckpoint() || r.HasLost(c.Snapshot) })
 }

@@ -77,6 +77,7 @@ func Decide(record Record, seen Observation, now time.Time, policy Policy) Decis
 	d.Indexed = d.Indexed || seen.Indexed
 	d.CancelRequested = d.CancelRequested || (seen.Cancel && !d.State.Final())
 	d.setCeiling()
+	d.failForRemovedData()
 	if d.IsArray() {
 		d.leadArray()
 	} else {

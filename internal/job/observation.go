@@ -17,6 +17,8 @@ type Observation struct {
 	Cancel bool
 	// Indexed is set once this handler has written the job's index entry.
 	Indexed bool
+	// Removed says why a new job cannot run, if data that it needs has been removed.
+	Removed string
 	// Gate is read only for a job that is Gated.
 	Gate     Gate
 	Launches map[Seat]Sighting

@@ -34,6 +34,8 @@ type Policy struct {
 	GroupWait time.Duration
 	// DependencyWait is how long a job waits for one that it names to arrive.
 	DependencyWait time.Duration
+	// TrimAfter is how long a job that succeeded keeps its earlier snapshots, unless it has a retain.
+	TrimAfter time.Duration
 
 	// CreateTimeout is for Compute to create a VM, BootTimeout for its agent to claim the launch.
 	CreateTimeout time.Duration
@@ -60,6 +62,7 @@ func DefaultPolicy(market placement.Market) Policy {
 		QueueWait:      30 * time.Minute,
 		GroupWait:      5 * time.Minute,
 		DependencyWait: 30 * time.Minute,
+		TrimAfter:      7 * 24 * time.Hour,
 		CreateTimeout:  15 * time.Minute,
 		// The metadata server alone can be unreachable for seven minutes after boot.
 		BootTimeout: 15 * time.Minute,

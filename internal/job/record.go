@@ -102,6 +102,7 @@ type Record struct {
 	Wait     Wait   `json:"wait,omitzero"`
 	Share    Share  `json:"share,omitzero"`
 	Array    Array  `json:"array,omitzero"`
+	Data     Data   `json:"data,omitzero"`
 	// CeilingUSD is the most that the VMs of a job without a budget may cost.
 	CeilingUSD float64 `json:"ceiling_usd,omitzero"`
 	// Dropped are the tasks of a lane that have been cancelled.

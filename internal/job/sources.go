@@ -75,5 +75,10 @@ func (r *Record) ToResumeFrom() ([]protocol.Snapshot, error) {
 	if len(snapshots) == 0 {
 		return nil, problem("resume_from: job %q has no checkpoint; its state is %s", r.ID, r.State)
 	}
+	// An older one must not stand in for the last.
+	if r.HasLost(snapshots[0]) {
+		return nil, problem("resume_from: the snapshots of job %q have been removed", r.ID)
+	}
+	snapshots = slices.DeleteFunc(snapshots, r.HasLost)
 	return snapshots[:min(len(snapshots), protocol.KeptSnapshots)], nil
 }

@@ -46,6 +46,8 @@ type Status struct {
 	Artifacts *string `json:"artifacts"`
 	Logs      *string `json:"logs"`
 	LogDir    *string `json:"log_dir"`
+	// Data is set if some of it has been removed, or all is going to be.
+	Data *DataStatus `json:"data"`
 
 	Nodes    int      `json:"nodes"`
 	Priority int      `json:"priority"`
@@ -149,6 +151,8 @@ func (r *Record) Status(dataBucket string, now time.Time) Status {
 			}
 		}
 	}
+	s.Data = r.dataStatus()
+	r.hideRemoved(&s)
 	return s
 }
 

@@ -17,6 +17,7 @@ const (
 	ActionSubmit Action = "submit"
 	ActionCancel Action = "cancel"
 	ActionRetry  Action = "retry"
+	ActionRemove Action = "remove"
 )
 
 // DefaultID is the ID of a job that was submitted without one.

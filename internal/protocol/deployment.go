@@ -7,6 +7,7 @@ import (
 
 	"mayfly.dev/mayfly/internal/admission"
 	"mayfly.dev/mayfly/internal/placement"
+	"mayfly.dev/mayfly/internal/spec"
 )
 
 // Environment variables that the functions and the agent read.
@@ -36,6 +37,8 @@ type Deployment struct {
 	Reservations []placement.Reservation `json:"reservations,omitempty"`
 	Rates        []placement.Rate        `json:"rates,omitempty"`
 	Caps         admission.Caps          `json:"caps,omitzero"`
+	// Retain is for the jobs that have none of their own.
+	Retain spec.Retain `json:"retain,omitzero"`
 }
 
 // The name must leave room in a VM's 63 characters for the key, the launch and the rank.

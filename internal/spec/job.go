@@ -48,6 +48,7 @@ type Job struct {
 	ResumeFrom string            `json:"resume_from,omitzero"`
 	Keep       Keep              `json:"keep,omitzero"`
 	Mounts     map[string]string `json:"mounts,omitzero"`
+	Retain     Retain            `json:"retain,omitzero"`
 
 	MaxPrice USD `json:"max_price,omitzero"`
 	Budget   USD `json:"budget,omitzero"`

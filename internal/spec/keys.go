@@ -56,6 +56,7 @@ var keys = map[string]key{
 	"resume_args": {value{(*decoder).resumeArgs, oneOrList(anyText)}, "Arguments added to run when a checkpoint was restored."},
 	"resume_from": {value{(*decoder).resumeFrom, anyText}, "The job whose last checkpoint this one starts from."},
 	"keep":        {value{(*decoder).keep, among(keepChoices)}, "Which checkpoints a restore brings back: all, or only the newest and those that are referred to. Default all."},
+	"retain":      {value{(*decoder).retain, matching(retainPattern, "30d", "forever")}, "How long the job's code, logs, snapshots and artifacts are kept after its end, or forever."},
 	"mounts":      {value{(*decoder).mounts, mappingOf(matching(objectURLPattern))}, "Paths in the working directory, each with the gs:// prefix to read there in place."},
 
 	"max_price": {money(func(j *Job) *USD { return &j.MaxPrice }), "The most that one VM may cost, in US dollars an hour."},
@@ -76,7 +77,7 @@ var synonyms = map[string]string{
 	"accelerators": "gpu", "gpus": "gpu", "cmd": "run", "command": "run", "commands": "run", "script": "run",
 	"container": "image", "environment": "env", "ram": "memory", "zone": "regions", "zones": "regions",
 	"shm": "shm_size", "shared_memory": "shm_size", "num_nodes": "nodes", "nnodes": "nodes",
-	"parallelism": "parallel", "depends_on": "after", "needs": "after", "idle_timeout": "idle",
+	"parallelism": "parallel", "depends_on": "after", "needs": "after", "retention": "retain", "idle_timeout": "idle",
 }
 
 // Keys returns the keys that a job may have.

@@ -45,6 +45,7 @@ labels: {client: Acme}
 timeout: 1d6h
 idle: 20m
 keep: newest
+retain: 30d
 ignore_rules: skypilot
 retries: 2
 regions: [europe-west4]
@@ -72,8 +73,8 @@ func TestEveryKey(t *testing.T) {
 		Capacity:   []placement.Capacity{placement.Spot, placement.OnDemand},
 		Checkpoint: "runs/ckpt", Output: "runs", ResumeArgs: []string{"--resume"}, ResumeFrom: "ci-0.r2", Keep: spec.KeepNewest,
 		IgnoreRules: spec.IgnoreAsSkyPilot,
-		Mounts:      map[string]string{"big": "gs://acme/images"},
-		MaxPrice:    120, Budget: 3000, Work: spec.Duration(24 * time.Hour), Deadline: spec.Duration(36 * time.Hour),
+		Retain:      Retain(30 * day), Mounts: map[string]string{"big": "gs://acme/images"},
+		MaxPrice: 120, Budget: 3000, Work: spec.Duration(24 * time.Hour), Deadline: spec.Duration(36 * time.Hour),
 	}, job)
 
 	var written map[string]any

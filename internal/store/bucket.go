@@ -128,6 +128,14 @@ func (b *Bucket) Delete(ctx context.Context, name string) error {
 	return Ignore(b.wrap("delete", name, b.handle.Object(name).Delete(ctx)), ErrNotFound)
 }
 
+// DeleteGeneration implements Objects.
+func (b *Bucket) DeleteGeneration(ctx context.Context, name string, generation Generation) error {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	err := b.handle.Object(name).If(storage.Conditions{GenerationMatch: int64(generation)}).Delete(ctx)
+	return Ignore(Ignore(b.wrap("delete", name, err), ErrNotFound), ErrConflict)
+}
+
 // List bounds each page's time rather than the whole listing's.
 func (b *Bucket) List(ctx context.Context, prefix, from string) iter.Seq2[Object, error] {
 	return func(yield func(Object, error) bool) {

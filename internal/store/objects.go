@@ -59,6 +59,8 @@ type Objects interface {
 	SetMetadata(ctx context.Context, name string, metadata map[string]string) error
 	// Delete succeeds if the object is already gone.
 	Delete(ctx context.Context, name string) error
+	// DeleteGeneration also succeeds, and deletes nothing, if the object has been written again.
+	DeleteGeneration(ctx context.Context, name string, generation Generation) error
 	// List yields the objects under a prefix in order of name, starting at from.
 	List(ctx context.Context, prefix, from string) iter.Seq2[Object, error]
 }

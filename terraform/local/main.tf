@@ -65,4 +65,5 @@ module "deployment" {
   reservations   = var.reservations
   rates          = var.rates
   caps           = var.caps
+  retain         = var.retain
 }

@@ -55,3 +55,9 @@ variable "caps" {
   default  = {}
   nullable = false
 }
+
+variable "retain" {
+  description = "How long a finished job's data is kept, unless the job says."
+  type        = string
+  default     = null
+}

@@ -72,7 +72,7 @@ run "first_plan" {
   }
 
   assert {
-    condition     = length(setintersection(keys(jsondecode(output.deployment)), ["caps", "group_templates"])) == 0
+    condition     = length(setintersection(keys(jsondecode(output.deployment)), ["caps", "group_templates", "retain"])) == 0
     error_message = "An option that is not set must be left out of the description."
   }
 

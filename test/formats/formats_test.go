@@ -22,6 +22,7 @@ import (
 	"mayfly.dev/mayfly/internal/ledger"
 	"mayfly.dev/mayfly/internal/placement"
 	"mayfly.dev/mayfly/internal/protocol"
+	"mayfly.dev/mayfly/internal/retention"
 	"mayfly.dev/mayfly/internal/snapshot"
 	"mayfly.dev/mayfly/internal/transfer"
 )
@@ -47,7 +48,7 @@ var kinds = map[string]rewriter{
 	"marker": as[protocol.Submission], "receipt": as[protocol.Receipt], "record": as[job.Record],
 	"rejection": as[protocol.Rejection], "report": as[protocol.Report], "result": as[job.Status],
 	"ledger": as[admission.Ledger], "task": as[protocol.Task], "cost": as[ledger.Entry], "costs": as[ledger.Page[ledger.Entry]],
-	"usage": as[protocol.Usage],
+	"usage": as[protocol.Usage], "condemned": as[protocol.Condemned], "size": as[retention.Size], "sizes": as[retention.Page[retention.Size]],
 }
 
 func eachGolden(t *testing.T, test func(t *testing.T, stored []byte, rewrite rewriter)) {

@@ -200,8 +200,12 @@ func (s storage) SetMetadata(ctx context.Context, name string, metadata map[stri
 }
 
 func (s storage) Delete(ctx context.Context, name string) error {
+	return s.DeleteGeneration(ctx, name, store.Always)
+}
+
+func (s storage) DeleteGeneration(ctx context.Context, name string, match store.Generation) error {
 	return s.call(ctx, request{verb: "delete", name: name, outage: storageOutage, change: func(d *dice, _ bool) error {
-		if s.bucket.objects[name] != nil {
+		if o := s.bucket.objects[name]; o != nil && (match == store.Always || match == o.Generation) {
 			delete(s.bucket.objects, name)
 			s.changed(d, name, nil)
 		}

@@ -7,9 +7,10 @@ locals {
     }) : key => value if !contains(["null", "false", "{}"], jsonencode(value))
   }
   options = { for key, value in { caps = local.caps, group_templates = var.group_templates } : key => value if length(value) > 0 }
+  retain  = var.retain == null ? {} : { retain = var.retain }
 
   # The form of protocol.Deployment.
-  json = jsonencode(merge(local.options, {
+  json = jsonencode(merge(local.options, local.retain, {
     name           = var.name
     project        = var.project_id
     control_bucket = var.control_bucket

@@ -97,3 +97,15 @@ variable "caps" {
     error_message = "In caps, each of values needs a name with no space around it, and gpus or monthly_usd."
   }
 }
+
+variable "retain" {
+  description = "How long a finished job's data is kept, unless the job says."
+  type        = string
+  default     = null
+
+  # The functions would not start with one that they cannot read.
+  validation {
+    condition     = var.retain == null || var.retain == "forever" || try(tonumber(regex("^([1-9][0-9]*)d$", var.retain)[0]) <= 3650, false)
+    error_message = "Give retain as days from 1d to 3650d, such as 30d, or as forever."
+  }
+}

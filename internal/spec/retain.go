@@ -1,0 +1,52 @@
+package spec
+
+import (
+	"fmt"
+	"math"
+	"regexp"
+	"strings"
+	"time"
+)
+
+// Retain is how long a finished job's data is kept. Zero leaves that to the deployment.
+type Retain time.Duration
+
+const (
+	// RetainForever keeps everything, even a succeeded job's earlier snapshots.
+	RetainForever = Retain(math.MaxInt64)
+
+	day       = 24 * time.Hour
+	maxRetain = 3650 * day
+)
+
+var retainPattern = regexp.MustCompile(`^(forever|([\d.]+ *[dhmsDHMS] *)+)$`)
+
+func (r Retain) String() string {
+	switch period := time.Duration(r); {
+	case r == RetainForever:
+		return "forever"
+	case period >= day && period%day == 0:
+		return fmt.Sprintf("%dd", period/day)
+	default:
+		return Duration(r).String()
+	}
+}
+
+// MarshalText writes the form that a job file uses.
+func (r Retain) MarshalText() ([]byte, error) { return []byte(r.String()), nil }
+
+// UnmarshalText reads a duration, or forever.
+func (r *Retain) UnmarshalText(text []byte) error {
+	if strings.EqualFold(string(text), "forever") {
+		*r = RetainForever
+		return nil
+	}
+	var period Duration
+	if period.UnmarshalText(text) != nil || period < Duration(time.Second) || period > Duration(maxRetain) {
+		return fmt.Errorf("%q is no time to keep data for; give from 1s to 3650d, such as 30d, or forever", text)
+	}
+	*r = Retain(period)
+	return nil
+}
+
+func (d *decoder) retain(n *node) { d.unmarshal(n, &d.job.Retain) }

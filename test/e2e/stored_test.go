@@ -1,0 +1,76 @@
+package e2e
+
+import (
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+
+	"mayfly.dev/mayfly/internal/retention"
+	"mayfly.dev/mayfly/test/harness"
+)
+
+// jobsData lists what jobs have in the data bucket, but for Mayfly's own bookkeeping.
+func jobsData(c *harness.Cloud) (names []string) {
+	for _, folder := range []string{"workdirs/", "logs/", "logdirs/", "checkpoints/", "artifacts/"} {
+		names = append(names, c.API().Names("$MAYFLY_DATA_BUCKET", folder)...)
+	}
+	return names
+}
+
+func TestAClientsDataIsRemoved(t *testing.T) {
+	c := newCloud(t)
+	c.Write("code/train.sh", commit+`
+durable one; echo trained; mkdir "$MAYFLY_OUTPUT_DIR/empty"; echo weights > "$MAYFLY_OUTPUT_DIR/model"`)
+	const acme = "workdir: code\nlabels: {client: acme}\n"
+	c.Submit("train", acme+"run: bash train.sh")
+	c.Submit("eval", acme+"after: train\ninputs: {in: \"job:train\"}\n"+gated)
+	c.Finish("train", succeeded)
+	c.AwaitFile("trace", "started")
+	report := harness.Decode[retention.Report](t, c.Do("storage", "--by", "label:client", "--json"))
+	assert.Equal(t, "acme", report.Rows[0].Group)
+	assert.EqualValues(t, len("weights\n"), report.Total.Kinds.Artifacts)
+
+	before := jobsData(c)
+	assert.Contains(t, c.Expect(badInput, "rm", "train", "eval", "--yes").Stderr, `"eval" is still `)
+	assert.Contains(t, c.Expect(badInput, "rm", "train").Stderr, "add --yes")
+	assert.Contains(t, c.Do("rm", "train", "--dry-run"), "8 B of artifacts for eval")
+	assert.Contains(t, c.Expect(succeeded, "rm", "--older-than", "1d", "--yes").Stderr, "nothing is removed")
+	assert.Subset(t, jobsData(c), before)
+
+	cost := c.Status("train").CostUSD
+	assert.Contains(t, c.Expect(succeeded, "rm", "--label", "client=acme", "--yes").Stderr, "not over yet: eval")
+	assert.Regexp(t, `Data +removed .*kept: artifacts for eval`, c.Do("status", "train"))
+	assert.Contains(t, c.Expect(badInput, "logs", "train").Stderr, "were removed")
+	assert.Contains(t, c.Expect(badInput, "run", c.Write("job.yaml", "run: 'true'\nresume_from: train")).Stderr, "have been removed")
+	c.Write("go", "")
+	c.Finish("eval", succeeded)
+	c.Do("retry", "eval", "--fresh")
+	c.Finish("eval.r2", succeeded)
+
+	c.Do("rm", "eval", "eval.r2", "--yes")
+	assert.Empty(t, jobsData(c))
+	assert.Empty(t, harness.Decode[retention.Report](t, c.Do("storage", "--json")).Rows)
+	assert.Contains(t, c.Expect(badInput, "retry", "train", "--fresh").Stderr, "its code has been removed")
+	assert.Contains(t, c.Expect(badInput, "submit", "--id", "train", "--", "true").Stderr, "belongs to a different job")
+	assert.Contains(t, c.Do("cost"), "train")
+	assert.InDelta(t, cost, c.Status("train").CostUSD, 0)
+
+	c.Submit("again", acme+"run: bash train.sh")
+	c.Finish("again", succeeded)
+}
+
+func TestRetainRemovesAnArrayByItself(t *testing.T) {
+	c := newCloud(t)
+	c.Submit("kept", "run: echo kept")
+	c.Submit("sweep", "count: 2\nretain: 1s\nrun: echo result | tee $MAYFLY_OUTPUT_DIR/result")
+	c.Finish("kept", succeeded)
+	c.Finish("sweep", succeeded)
+	c.Until("the array's data is gone", func() bool {
+		return !slices.ContainsFunc(jobsData(c), func(name string) bool { return strings.Contains(name, "/sweep.") })
+	})
+	assert.Regexp(t, `Data +removed`, c.Do("status", "sweep.1"))
+	assert.Contains(t, c.Expect(badInput, "download", "sweep", "out").Stderr, "were removed")
+	assert.Equal(t, "kept\n", c.Do("logs", "kept"))
+}
