@@ -73,8 +73,9 @@ func TestEveryKey(t *testing.T) {
 		Capacity:   []placement.Capacity{placement.Spot, placement.OnDemand},
 		Checkpoint: "runs/ckpt", Output: "runs", ResumeArgs: []string{"--resume"}, ResumeFrom: "ci-0.r2", Keep: spec.KeepNewest,
 		IgnoreRules: spec.IgnoreAsSkyPilot,
-		Retain:      Retain(30 * day), Mounts: map[string]string{"big": "gs://acme/images"},
-		MaxPrice: 120, Budget: 3000, Work: spec.Duration(24 * time.Hour), Deadline: spec.Duration(36 * time.Hour),
+		Retain:      spec.Retain(30 * 24 * time.Hour),
+		Mounts:      map[string]string{"big": "gs://acme/images"},
+		MaxPrice:    120, Budget: 3000, Work: spec.Duration(24 * time.Hour), Deadline: spec.Duration(36 * time.Hour),
 	}, job)
 
 	var written map[string]any

@@ -86,6 +86,9 @@ var (
 	idTaken          = newFault("different job submitted under the same ID", 0.1)
 	recordUnreadable = newFault("record unreadable or newer", 0.1)
 	retried          = newFault("finished job retried", 0.2)
+	removed          = newFault("finished job removed", 0.35)
+	removedEarly     = newFault("removal of a job that may be live", 0.1)
+	retained         = newFault("retain", 0.2)
 
 	controllerOutage = newFault("controller outage", 0.7)
 	storageOutage    = newFault("storage outage", 0.7)
@@ -109,7 +112,7 @@ var delays = func() map[*fault]time.Duration {
 	}
 	for _, f := range []*fault{
 		eventDuplicated, eventReordered, ownConflict, rivalConflict, stockout, longStockout, cheapStockout, insertPreempt, queued, diskLeft, historyExpired,
-		clockSkewed, submittedAgain, idTaken, retried, orphanPlanted, cancelled, taskCancelled, cancelledAll, smallQuota,
+		clockSkewed, submittedAgain, idTaken, retried, removed, removedEarly, retained, orphanPlanted, cancelled, taskCancelled, cancelledAll, smallQuota,
 	} {
 		held[f] = 0
 	}

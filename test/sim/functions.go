@@ -130,6 +130,7 @@ func (w *world) invoke(name, subject string, handle func(*controller.Controller,
 		Control: storage{a, w.control}, Data: storage{a, w.data}, Compute: computeClient{a}, Publisher: a, Clock: a, Log: silent,
 	}
 	c.Deployment.Caps, c.Policy.Caps = w.deployedCaps(), w.deployedCaps()
+	c.Policy.TrimAfter = trimAfter
 	timeout := time.AfterFunc(handlerTimeout, func() {
 		w.do(func() {
 			if !a.zombie {

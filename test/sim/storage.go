@@ -178,6 +178,7 @@ func (s storage) changed(d *dice, name string, data []byte) {
 	if s.bucket == s.control {
 		s.auditor.ControlChanged(name, data)
 		s.reactTo(d, name)
+		s.tidyUp(name)
 		return
 	}
 	if s.vm == nil {

@@ -110,6 +110,7 @@ func (w *world) populate(d *dice, jobs int, kind string) {
 	for i := range jobs {
 		t := newTask(d, fmt.Sprint("job-", i+1), kind)
 		w.add(t)
+		w.planData(t)
 		w.after(d.between(0, rushHour), func() { w.arrive(t) })
 	}
 	link(d, w.jobs)
@@ -183,6 +184,7 @@ func (w *world) resume() {
 // arrive submits a job, and plans what else its user will do about it.
 func (w *world) arrive(t *task) {
 	d := w.roll("arrive", t.id)
+	w.upload(t)
 	w.submit(t, "train")
 	// Moments at every scale, from before the submit has arrived to after the job is over.
 	moment := func() time.Duration {
@@ -201,6 +203,7 @@ func (w *world) arrive(t *task) {
 		id := t.members()[d.below(t.Tasks)]
 		plan(taskCancelled, func() { w.command(&promise.Command{Action: "cancel", Job: id}, fmt.Sprintf(`{"id": %q}`, id)) })
 	}
+	plan(removedEarly, func() { w.remove(t) })
 	plan(submittedAgain, func() { w.submit(t, "train") })
 	plan(idTaken, func() { w.submit(t, "train --differently") })
 	plan(recordUnreadable, func() {

@@ -114,6 +114,18 @@ var mutants = map[string]mutant{
 		"restorer.WithoutOutput = !isOwn(candidate.Prefix, t.job.ID)", "restorer.WithoutOutput = true",
 	}, "no changed result"},
 
+	"a removal passes over the jobs that refer to its data": {"internal/retention/users.go", []string{
+		"!leaving[user.ID] && !known", "leaving[user.ID] && !known",
+	}, "nothing that is referred to is removed"},
+
+	"a new job does not look whether its data is condemned": {"internal/retention/users.go", []string{
+		"return j.Gone(ctx, user)", "return nil, nil",
+	}, "nothing that is referred to is removed|no torn checkpoint"},
+
+	"what was kept for a job outlives that job": {"internal/retention/remove.go", []string{
+		"if due {", "if due && owner.ID == user.ID {",
+	}, "what is removed is gone"},
+
 	"a restore ignores checksums": {"internal/transfer/get.go", []string{
 		"if join(sums).CRC32C != d.object.CRC32C {", "if join(sums).Size != d.object.Size {",
 	}, "no torn checkpoint"},

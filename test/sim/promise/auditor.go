@@ -77,11 +77,15 @@ type Auditor struct {
 	caps   Caps
 	// shares counts the jobs in the queue's ledger.
 	shares int
+	shelf  shelf
 }
 
 // New returns an auditor of an empty cloud.
 func New() *Auditor {
-	return &Auditor{jobs: map[string]*job{}, data: map[string][]byte{}, transferred: map[string]bool{}, markers: map[string]bool{}, rejected: map[string]bool{}}
+	return &Auditor{
+		jobs: map[string]*job{}, data: map[string][]byte{}, transferred: map[string]bool{}, markers: map[string]bool{}, rejected: map[string]bool{},
+		shelf: shelf{objects: map[string]bool{}, expiries: map[string]bool{}},
+	}
 }
 
 // job is all that is known of one ID.
@@ -124,6 +128,11 @@ type job struct {
 	// delayed adds up what faults have held it up, and heldToDeadline means that nothing excused it.
 	delayed        time.Duration
 	heldToDeadline bool
+
+	holdings  holdings
+	removedAt time.Time
+	// lastCheckpoint is the prefix that its result names.
+	lastCheckpoint string
 }
 
 // Terms are what a job asks for.
@@ -146,6 +155,9 @@ type Terms struct {
 	// Input is the one of them whose artifacts it takes.
 	Input  string
 	Client string
+	// Code is the object that holds its workdir.
+	Code   string
+	Retain time.Duration
 }
 
 // seat is the place of one VM in a job.
@@ -197,6 +209,7 @@ func (a *Auditor) Finish() {
 		a.checkAnswer(c)
 	}
 	a.checkLitter()
+	a.checkRemovals()
 	a.checkSpend()
 	for _, j := range a.order {
 		a.checkBudget(j)
@@ -220,6 +233,9 @@ func (a *Auditor) unfinished() *Breach {
 	}
 	if a.shares > 0 {
 		return &Breach{Promise: WithinTheCaps, What: fmt.Sprintf("%d jobs are still in the queue's ledger", a.shares)}
+	}
+	if len(a.shelf.expiries) > 0 {
+		return &Breach{Promise: RemovedIsGone, What: fmt.Sprintf("%d jobs are still due to lose data", len(a.shelf.expiries))}
 	}
 	if len(a.markers) > 0 {
 		return &Breach{Promise: NoLostJob, What: fmt.Sprintf("%d jobs are still marked active", len(a.markers))}

@@ -8,7 +8,7 @@ import (
 // Command is a message that a user or an operator published.
 type Command struct {
 	MessageID string
-	// Action is submit, cancel, retry, pause, resume or cancel-all.
+	// Action is submit, cancel, retry, remove, pause, resume or cancel-all.
 	Action string
 	Job    string
 	// Script is a submit's command. Two submits are the same job only if it is the same.
@@ -44,6 +44,7 @@ func (a *Auditor) Answered(c *Command) {
 		c.answeredAt = time.Now()
 	}
 	a.checkAnswer(c)
+	a.checkRemovalAnswer(c)
 }
 
 func (a *Auditor) checkAnswer(c *Command) {
@@ -57,6 +58,7 @@ func (a *Auditor) checkAnswer(c *Command) {
 	saved := a.job(id).record
 	same := saved.ID != "" && !c.Invalid && (c.Action == "retry" || saved.Job.Run == c.Script)
 	switch {
+	case rejected && c.Action == "submit" && a.mayLackCode(c.Terms):
 	case same && rejected:
 		a.breach(NoDoubleRun, id, "message %s was refused, though it is the job that has the ID %s", c.MessageID, id)
 	case rejected && !c.Invalid && saved.ID == "":

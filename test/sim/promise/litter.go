@@ -8,6 +8,9 @@ import (
 
 // Unheard notes a write whose caller had given up on it. It may have landed after all tidying.
 func (a *Auditor) Unheard(name string) {
+	if _, tracked := a.shelf.objects[name]; tracked {
+		a.shelf.objects[name] = false
+	}
 	if _, tracked := a.transferred[name]; tracked {
 		a.transferred[name] = false
 	}

@@ -99,7 +99,7 @@ func (a *Auditor) checkMayStart(j *job) {
 
 // mayGiveUp reports whether a job may fail for what it waits for.
 func (a *Auditor) mayGiveUp(j *job) bool {
-	return j.Cyclic || slices.ContainsFunc(j.After, func(id string) bool {
+	return j.Cyclic || a.mayLackData(j) || slices.ContainsFunc(j.After, func(id string) bool {
 		other, giveUpAt := a.job(id), j.record.SubmittedAt.Add(dependencyWait-clockSlack)
 		unknown := time.Now().After(giveUpAt) && (other.recordedAt.IsZero() || other.recordedAt.After(giveUpAt.Add(-longestStall)) && other.recordedAt.After(j.recordedAt))
 		isRetry, again := strings.HasSuffix(j.id, ".r2"), a.job(id+".r2")

@@ -62,6 +62,7 @@ func (a *Auditor) decode(name string, data []byte, into any) bool {
 
 // ControlChanged says that an object in the control bucket was written or, with nil data, deleted.
 func (a *Auditor) ControlChanged(name string, data []byte) {
+	a.shelfSaved(name, data)
 	var document record
 	switch folder, rest, _ := strings.Cut(name, "/"); {
 	case folder == "active" && data == nil:
@@ -108,7 +109,7 @@ func (a *Auditor) checkResult(j *job, result record) {
 	if !result.final() || !result.Released || result.State != j.record.State || result.Reason != j.record.Reason {
 		a.breach(NoLostJob, j.id, "the result of %s says %s, released %t; its record says %s", j.id, result.State, result.Released, j.record.State)
 	}
-	if result.State == "succeeded" && j.Tasks == 0 {
+	if result.State == "succeeded" && j.Tasks == 0 && !j.removed() {
 		a.checkArtifacts(j, result.Artifacts)
 	}
 }

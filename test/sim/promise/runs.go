@@ -88,6 +88,7 @@ func (a *Auditor) RunStarted(run *Run) {
 	}
 	a.checkRestored(j, run)
 	a.checkInput(j.root(), run)
+	a.checkWhole(j.root())
 	j.runs = append(j.runs, run)
 }
 

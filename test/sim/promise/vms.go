@@ -113,6 +113,7 @@ func (vm *VM) heard() {
 
 // DataChanged says that an object in the data bucket was written or, with nil data, deleted. The writer is nil for the controller.
 func (a *Auditor) DataChanged(name string, data []byte, writer *VM) {
+	a.shelfChanged(name, data)
 	switch folder, rest, _ := strings.Cut(name, "/"); folder {
 	case "heartbeats":
 		writer.heard()
