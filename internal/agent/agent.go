@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"sync/atomic"
 	"time"
 
 	"mayfly.dev/mayfly/internal/logging"
@@ -36,6 +37,8 @@ type Agent struct {
 	// Without Counters only the idle key stops a job that does nothing. IdleLimit is zero for spec.DefaultIdle.
 	Counters  Counters
 	IdleLimit time.Duration
+	// StorageBytes counts what the Machine's buckets move. Without it no traffic is reported.
+	StorageBytes *atomic.Int64
 	// Now reads the VM's clock, which need not agree with the controller's.
 	Now func() time.Time
 	// Shutdown ends when the guest begins to shut down.
@@ -66,6 +69,7 @@ type agent struct {
 	bucket     transfer.Bucket
 	reporter   *reporter
 	exporter   *exporter
+	traffic    *trafficMeter
 	runLimit   *time.Timer
 	// interrupted ends, with an *ending as its cause, when no more work may be done on this VM.
 	interrupted context.Context
@@ -131,6 +135,8 @@ func (a *agent) start(ctx context.Context) (won bool, err error) {
 	}
 	a.bucket = a.buckets(a.assignment.DataBucket)
 	a.reporter = newReporter(a.bucket, a.assignment.ReportName(), a.Log, a.Now)
+	a.traffic = a.startTrafficMeter()
+	a.reporter.traffic = a.traffic
 
 	mine := protocol.Claim{Version: protocol.Version, InstanceID: a.instance.ID}
 	mine.BootID, mine.Nonce = a.Machine.Identity()

@@ -195,6 +195,7 @@ func (t *attempt) step(ctx, stop context.Context, box Sandbox, phase protocol.Ph
 	if stop.Err() != nil {
 		return endingOf(context.Cause(stop))
 	}
+	t.traffic.enter(phase)
 	at := t.Now().UTC()
 	exited, err := box.Start(command)
 	if err != nil {

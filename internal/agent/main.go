@@ -10,6 +10,7 @@ import (
 	"os/signal"
 	"path/filepath"
 	"strings"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -67,8 +68,9 @@ func serve(log *slog.Logger) error {
 			fault = cmp.Or(fault, err.Error())
 		}
 	}
+	storageBytes := new(atomic.Int64)
 	machine := thisMachine{
-		access:     cloudapi.FromMetadata(),
+		access:     cloudapi.FromMetadata().Counting(storageBytes),
 		site:       NewSite(cmp.Or(root, usualRoot), filepath.Base(disk)),
 		sharesRoot: root != "",
 		headStart:  &headStart{},
@@ -84,6 +86,6 @@ func serve(log *slog.Logger) error {
 	return Agent{
 		Log: log, Metadata: metadataServer{}, Machine: machine, Now: time.Now, Shutdown: shutdown, Fault: fault,
 		Gauges: newGauges(machine.driver, cmp.Or(os.Getenv(KernelLogVariable), "/dev/kmsg")), Metrics: monitoring.Writer{Access: machine.access},
-		Counters: kernelCounters(cmp.Or(os.Getenv(CountersVariable), "/proc")), IdleLimit: idleLimit,
+		Counters: kernelCounters(cmp.Or(os.Getenv(CountersVariable), "/proc")), IdleLimit: idleLimit, StorageBytes: storageBytes,
 	}.Run(context.Background())
 }

@@ -37,6 +37,8 @@ type reporter struct {
 	document func(protocol.Report) any
 	// pace is the least time between two writes.
 	pace time.Duration
+	// traffic is nil for a task, whose lane reports the whole VM's.
+	traffic *trafficMeter
 
 	mu      sync.Mutex
 	report  protocol.Report
@@ -119,7 +121,7 @@ func (r *reporter) current() (protocol.Report, int) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	report := r.report
-	report.Version, report.WrittenAt = protocol.Version, r.now().UTC()
+	report.Version, report.WrittenAt, report.Traffic = protocol.Version, r.now().UTC(), r.traffic.read()
 	return report, r.changes
 }
 

@@ -7,8 +7,11 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	"golang.org/x/sync/errgroup"
 
+	"mayfly.dev/mayfly/internal/client"
 	"mayfly.dev/mayfly/internal/ledger"
+	"mayfly.dev/mayfly/internal/retention"
 	"mayfly.dev/mayfly/internal/spec"
 )
 
@@ -25,6 +28,7 @@ func (a *app) costCommand() *cobra.Command {
 		Use:   "cost [ID]",
 		Short: "Show what jobs have cost, and what the time went on",
 		Long: "Show what VMs have cost, with boot, preempted and failed time apart from useful time. With an ID it shows that job's launches.\n" +
+			"Storage, transfer between regions and NAT are given apart from VM time.\n" +
 			"Figures are estimates, at the rate in force at each launch. Days and months are in UTC.",
 		Example: `  mayfly cost                                          every job, dearest first
   mayfly cost train-1                                  each launch of one job
@@ -64,12 +68,16 @@ func (a *app) cost(ctx context.Context, o costOptions, ids []string) error {
 		return err
 	}
 	// A bill that lacks a job is worse than none, so nothing is printed unless all was read.
-	entries, err := a.readCosts(ctx, o, ids, query.From)
+	entries, histories, err := a.readCosts(ctx, o, ids, query.From)
 	if err != nil {
 		return err
 	}
-	query.Now = time.Now()
-	report := ledger.Tally(slices.DeleteFunc(entries, func(e ledger.Entry) bool { return !matches(e.Labels) }), query)
+	entries = slices.DeleteFunc(entries, func(e ledger.Entry) bool { return !matches(e.Labels) })
+	histories = slices.DeleteFunc(histories, func(h []retention.Size) bool {
+		return !matches(h[0].Labels) || (len(ids) > 0 && h[0].ID != ids[0])
+	})
+	query.Now, query.Holdings = time.Now(), client.Holdings(entries, histories)
+	report := ledger.Tally(entries, query)
 	if a.isLocal() {
 		a.say("The local cloud bills nothing. These are Google Cloud's prices.")
 	}
@@ -84,26 +92,42 @@ func (a *app) cost(ctx context.Context, o costOptions, ids []string) error {
 	}
 }
 
-func (a *app) readCosts(ctx context.Context, o costOptions, ids []string, since time.Time) ([]ledger.Entry, error) {
-	if len(ids) > 0 {
-		if task, isTask := spec.ParseTask(ids[0]); isTask {
-			return nil, badInput("%s shares its array's VMs; \"%s\" shows those, and \"%s\" the task's share", ids[0], a.command("cost %s", task.Array), a.command("status %s", ids[0]))
-		}
-		c, err := a.connectFor(ctx, ids[0])
-		if err != nil {
-			return nil, err
-		}
-		return c.SpendOf(ctx, ids[0])
+// readCosts reads the ledgers of costs and of sizes side by side.
+func (a *app) readCosts(ctx context.Context, o costOptions, ids []string, since time.Time) (entries []ledger.Entry, histories [][]retention.Size, err error) {
+	c, err := a.connectForCosts(ctx, ids)
+	if err != nil {
+		return nil, nil, err
 	}
-	c, err := a.connect(ctx)
-	switch {
-	case err != nil:
-		return nil, err
-	case o.fromRecords:
-		return c.SpendFromRecords(ctx)
-	default:
-		return c.Spend(ctx, since)
+	reads, ctx := errgroup.WithContext(ctx)
+	reads.Go(func() (err error) {
+		switch {
+		case len(ids) > 0:
+			entries, err = c.SpendOf(ctx, ids[0])
+		case o.fromRecords:
+			entries, err = c.SpendFromRecords(ctx)
+		default:
+			entries, err = c.Spend(ctx, since)
+		}
+		return err
+	})
+	if !o.fromRecords {
+		reads.Go(func() (err error) {
+			histories, err = c.Stored().Histories(ctx)
+			return err
+		})
 	}
+	err = reads.Wait()
+	return entries, histories, err
+}
+
+func (a *app) connectForCosts(ctx context.Context, ids []string) (*client.Client, error) {
+	if len(ids) == 0 {
+		return a.connect(ctx)
+	}
+	if task, isTask := spec.ParseTask(ids[0]); isTask {
+		return nil, badInput("%s shares its array's VMs; \"%s\" shows those, and \"%s\" the task's share", ids[0], a.command("cost %s", task.Array), a.command("status %s", ids[0]))
+	}
+	return a.connectFor(ctx, ids[0])
 }
 
 func (o costOptions) query(now time.Time) (q ledger.Query, err error) {

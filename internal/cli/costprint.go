@@ -32,7 +32,7 @@ func (a *app) printCostTable(r ledger.Report, limit int) error {
 	for _, kind := range ledger.Kinds {
 		header = append(header, strings.ToUpper(string(kind)))
 	}
-	rows := [][]string{header}
+	rows := [][]string{append(header, "+STORAGE", "+TRANSFER", "+NAT")}
 	for _, row := range shown {
 		var cells []string
 		for _, column := range columns {
@@ -48,7 +48,7 @@ func (a *app) printCostTable(r ledger.Report, limit int) error {
 	if hidden := len(r.Rows) - len(shown); hidden > 0 {
 		a.say("The total includes %s not shown; --limit 0 shows all.", show.Counted(hidden, "row"))
 	}
-	a.print("\n%s\n\n%s", strings.Join(comparisons(r), "\n"), caveat(r))
+	a.print("\n%s\n%s\n\n%s", allTold(r.Total), strings.Join(comparisons(r), "\n"), caveat(r))
 	return nil
 }
 
@@ -57,7 +57,12 @@ func costCells(s ledger.Sum) []string {
 	for _, kind := range ledger.Kinds {
 		cells = append(cells, show.Dollars(s.Part(kind).USD))
 	}
-	return cells
+	return append(cells, show.Dollars(s.StorageUSD), show.Dollars(s.TransferUSD), show.Dollars(s.NATUSD))
+}
+
+func allTold(s ledger.Sum) string {
+	return fmt.Sprintf("VM time is %s. With storage, transfer between regions and NAT, it comes to about %s.",
+		show.Dollars(s.USD), show.Dollars(s.USD+s.StorageUSD+s.TransferUSD+s.NATUSD))
 }
 
 func vmTime(seconds float64) string {
@@ -95,7 +100,7 @@ func versus(other, spent float64) string {
 }
 
 func caveat(r ledger.Report) string {
-	text := "These are estimates of VM time. They leave out " + r.LeavesOut + "."
+	text := "These are estimates. They leave out " + r.LeavesOut + "."
 	if r.Total.BoundUSD >= 0.005 {
 		text += fmt.Sprintf("\nThe total may be out by up to %s, as Compute did not tell exactly when some VMs stopped.", show.Dollars(r.Total.BoundUSD))
 	}
@@ -115,7 +120,7 @@ func (a *app) printCostCSV(r ledger.Report) error {
 	for _, kind := range ledger.Kinds {
 		header = append(header, string(kind)+"_vm_seconds", string(kind)+"_usd")
 	}
-	rows := [][]string{header}
+	rows := [][]string{append(header, "storage_usd", "transfer_usd", "nat_usd")}
 	for _, row := range r.Rows {
 		var cells []string
 		for _, column := range r.Columns {
@@ -125,7 +130,7 @@ func (a *app) printCostCSV(r ledger.Report) error {
 		for _, kind := range ledger.Kinds {
 			amounts = append(amounts, row.Part(kind).VMSeconds, row.Part(kind).USD)
 		}
-		for _, amount := range amounts {
+		for _, amount := range append(amounts, row.StorageUSD, row.TransferUSD, row.NATUSD) {
 			cells = append(cells, strconv.FormatFloat(amount, 'f', -1, 64))
 		}
 		rows = append(rows, cells)

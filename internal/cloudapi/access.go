@@ -5,6 +5,7 @@ package cloudapi
 import (
 	"net/http"
 	"os"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/oauth2"
@@ -20,6 +21,8 @@ type Access struct {
 	Tokens   oauth2.TokenSource
 	// client, if set, signs the requests. Tokens then only keeps a library from looking for credentials.
 	client *http.Client
+	// streamed, if set, counts the bytes of ForStreams.
+	streamed *atomic.Int64
 }
 
 // FromMetadata acts as the service account of the VM or function. It skips Application Default

@@ -20,6 +20,9 @@ const (
 // all would share one, and parallel streams would be little faster than a single one.
 func (a Access) ForStreams(ctx context.Context) (Access, error) {
 	base := newStreamTransport()
+	if a.streamed != nil {
+		countOn(base, a.streamed)
+	}
 	switch {
 	case a.client != nil:
 		a.client = newRenewingClient(base, metadataTokens)

@@ -51,8 +51,7 @@ func (q spendQuery) Periods() (all []choice) {
 
 // spend is the ledger, added up for one query.
 type spend struct {
-	Total     ledger.Sum
-	LeavesOut string
+	Total ledger.Sum
 	// Payers are the label's values, dearest first. Unlisted counts those that there is no room for.
 	Payers   []payer
 	Unlisted int
@@ -96,7 +95,7 @@ func (s *Server) readSpend(ctx context.Context, q spendQuery) (spend, error) {
 	}
 	by := ledger.ByLabel(q.Label)
 	report := ledger.Tally(entries, ledger.Query{By: []ledger.Dimension{by}, From: from, Now: now})
-	sp := spend{Total: report.Total, LeavesOut: report.LeavesOut, Labels: choose(labelNames(entries), q.Label), Doubt: err}
+	sp := spend{Total: report.Total, Labels: choose(labelNames(entries), q.Label), Doubt: err}
 
 	classes := map[string]string{}
 	for _, row := range report.Rows {

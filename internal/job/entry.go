@@ -21,14 +21,47 @@ func (r *Record) Entry(market placement.Market, now time.Time) ledger.Entry {
 			continue
 		}
 		machine, _ := market.Catalog.Machine(l.Machine) // One that has left the catalog goes by its type and its own rate.
-		m := r.metered(l, now)
+		m, traffic := r.metered(l, now), r.traffic(l)
 		e.Launches = append(e.Launches, ledger.Launch{
 			Number: l.Number, VMs: max(l.VMs, 1), Offer: l.Offer, GPU: cmp.Or(machine.GPU, l.Machine),
 			OnDemandUSDPerHour: cmp.Or(market.OnDemandUSDPerHour(machine, l.Offer), l.USDPerHour),
 			From:               m.From.UTC(), Spans: r.spans(l, m, now), Doubt: time.Duration(m.Doubt).Seconds(), Preempted: l.Preempted, Billing: l.StoppedAt.IsZero(),
+			TransferUSD: market.TransferUSD(l.Region(), traffic.StorageBytes), NATUSD: placement.NATUSD(traffic.InternetBytes),
 		})
 	}
+	if !r.Released {
+		e.SnapshotBytes = r.ownSnapshotBytes()
+	}
 	return e
+}
+
+func (r *Record) ownSnapshotBytes() (bytes int64) {
+	for _, s := range r.Snapshots() {
+		// A lane's marks have no place, and stand for its tasks' snapshots.
+		if _, own := protocol.PlaceOf(r.ID, s.Prefix); own || r.Lane != nil {
+			bytes += s.Bytes
+		}
+	}
+	return bytes
+}
+
+// traffic is what a launch's VMs had moved by their last report.
+func (r *Record) traffic(l *Launch) (most protocol.Traffic) {
+	// An earlier release's agent counts nothing, but names some of what it has moved.
+	var named int64
+	for _, a := range r.Attempts {
+		if a.Launch != l.Number {
+			continue
+		}
+		most.StorageBytes = max(most.StorageBytes, a.Report.Traffic.StorageBytes)
+		most.InternetBytes = max(most.InternetBytes, a.Report.Traffic.InternetBytes)
+		named += (a.Report.Start.InputBytes + a.Report.RestoredFrom.Bytes) * int64(max(l.VMs, 1))
+		for _, s := range a.Report.Snapshots {
+			named += s.Bytes
+		}
+	}
+	most.StorageBytes = cmp.Or(most.StorageBytes, named)
+	return most
 }
 
 // spans divides a launch's life by its attempts.

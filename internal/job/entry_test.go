@@ -66,3 +66,24 @@ func TestWhatALaunchsTimeWentOn(t *testing.T) {
 		})
 	}
 }
+
+func TestALaunchPaysForDistanceAndForTheNAT(t *testing.T) {
+	const gib = 1 << 30
+	start := time.Date(2026, 12, 1, 8, 0, 0, 0, time.UTC)
+	moved := func(launch int, storage, internet int64) Attempt {
+		return Attempt{Launch: launch, Report: protocol.Report{Traffic: protocol.Traffic{StorageBytes: storage * gib, InternetBytes: internet * gib}}}
+	}
+	uncounted := Attempt{Launch: 3, Report: protocol.Report{Start: protocol.Start{InputBytes: 30 * gib}, RestoredFrom: protocol.Snapshot{Bytes: 20 * gib}}}
+	r := Record{Attempts: []Attempt{moved(1, 500, 10), moved(2, 60, 0), moved(2, 100, 20), uncounted}}
+	for i, zone := range []string{"us-central1-a", "europe-west4-a", "us-east4-a"} {
+		r.Launches = append(r.Launches, Launch{Number: i + 1, Offer: placement.Offer{Zone: zone}, StartedAt: start})
+	}
+	var got []float64
+	for _, l := range r.Entry(placement.NewMarket("us-central1", "europe-west4", "us-east4"), start.Add(time.Hour)).Launches {
+		got = append(got, l.TransferUSD, l.NATUSD)
+	}
+	assert.InDeltaSlice(t, []float64{0, 0.45, 5, 0.9, 1, 0}, got, 1e-9)
+
+	group := gather([]Attempt{moved(1, 1, 2), moved(1, 3, 4)})
+	assert.Equal(t, protocol.Traffic{StorageBytes: 4 * gib, InternetBytes: 6 * gib}, group.Traffic)
+}

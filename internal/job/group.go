@@ -125,9 +125,12 @@ func gather(parts []Attempt) protocol.Report {
 	phases := []protocol.Phase{"", protocol.PhasePreparing, protocol.PhaseSetup, protocol.PhaseRunning, protocol.PhasePublishing}
 	all := parts[0].Report
 	all.Ending, all.ExitCode, all.Message, all.Warnings, all.Leaving, all.LeavingAt = "", nil, "", nil, "", time.Time{}
+	all.Traffic = protocol.Traffic{}
 	var said []string
 	for rank, part := range parts {
 		own := part.Report
+		all.Traffic.StorageBytes += own.Traffic.StorageBytes
+		all.Traffic.InternetBytes += own.Traffic.InternetBytes
 		if slices.Index(phases, own.Phase) < slices.Index(phases, all.Phase) {
 			all.Phase = own.Phase
 		}

@@ -63,8 +63,11 @@ func columns(by []Dimension) (all []Dimension) {
 	return all
 }
 
-// of returns the group of a launch at some moment of its life.
+// of returns the group of a launch at some moment of its life. Stored data has no launch, and so none of a launch's values.
 func (d Dimension) of(e *Entry, l *Launch, at time.Time) string {
+	if l == nil && slices.Contains([]Dimension{ByLaunch, byStart, ByGPU, byMachine, ByRegion, byZone, ByCapacity}, d) {
+		return ""
+	}
 	switch d {
 	case ByJob:
 		return e.Job()

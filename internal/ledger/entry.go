@@ -17,6 +17,8 @@ type Entry struct {
 	Name     string            `json:"name,omitzero"`
 	Labels   map[string]string `json:"labels,omitempty"`
 	Launches []Launch          `json:"launches"`
+	// SnapshotBytes stands for the data of a job that is not released, and so not yet measured. It is never stored.
+	SnapshotBytes int64 `json:"-"`
 }
 
 // Job returns the ID that the user knows.
@@ -43,6 +45,9 @@ type Launch struct {
 	Preempted bool    `json:"preempted,omitzero"`
 	// Billing means that it had not stopped when it was read.
 	Billing bool `json:"billing,omitzero"`
+	// TransferUSD is for bytes to and from buckets in another region, and NATUSD for those to and from the internet.
+	TransferUSD float64 `json:"transfer_usd,omitzero"`
+	NATUSD      float64 `json:"nat_usd,omitzero"`
 }
 
 // Span is a stretch of a launch that went on one thing.

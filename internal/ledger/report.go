@@ -15,6 +15,8 @@ type Query struct {
 	From, To time.Time
 	// Now ends the period of a query without a To, unless a launch is billed beyond it.
 	Now time.Time
+	// Holdings are the stored data to count beside the entries.
+	Holdings []Holding
 }
 
 // Report is what `cost --json` prints. Every amount is an estimate.
@@ -30,7 +32,7 @@ type Report struct {
 	AlwaysOn AlwaysOn `json:"always_on"`
 }
 
-const leavesOut = "disks, storage, network traffic, functions, discounts, taxes, a reservation's unused time, and VMs that came after their launch was given up"
+const leavesOut = "disks, Storage's operations, downloads, functions, discounts, taxes, a reservation's unused time, and VMs that came after their launch was given up"
 
 // Row is one group.
 type Row struct {
@@ -60,6 +62,11 @@ type Sum struct {
 	Preempted Part `json:"preempted"`
 	Failed    Part `json:"failed"`
 	Teardown  Part `json:"teardown"`
+
+	// These three are no part of USD, which is VM time alone.
+	StorageUSD  float64 `json:"storage_usd"`
+	TransferUSD float64 `json:"transfer_usd"`
+	NATUSD      float64 `json:"nat_usd"`
 }
 
 // Part is what went on one kind of time.
@@ -88,9 +95,12 @@ func (s *Sum) Part(kind Kind) *Part {
 func (s *Sum) add(l *Launch, from, to time.Time) {
 	s.Launches++
 	s.BoundUSD += l.Doubt * l.USDPerHour / 3600
-	if l.Billing && !to.Before(l.To()) {
+	end := l.To()
+	if l.Billing && !to.Before(end) {
 		s.Billing++
 	}
+	share := to.Sub(from).Seconds() / end.Sub(l.From).Seconds()
+	s.TransferUSD, s.NATUSD = s.TransferUSD+share*l.TransferUSD, s.NATUSD+share*l.NATUSD
 	for stretch := range l.Stretches {
 		seconds := max(earlier(stretch.To, to).Sub(later(stretch.From, from)), 0).Seconds() * float64(l.VMs)
 		usd, part := seconds*l.USDPerHour/3600, s.Part(stretch.Kind)
@@ -109,7 +119,7 @@ func (s *Sum) close() {
 	if s.VMSeconds > 0 {
 		s.USDPerHour = s.USD / s.VMSeconds * 3600
 	}
-	round(&s.VMSeconds, &s.GPUHours, &s.USDPerHour, &s.USD, &s.BoundUSD, &s.OnDemandUSD)
+	round(&s.VMSeconds, &s.GPUHours, &s.USDPerHour, &s.USD, &s.BoundUSD, &s.OnDemandUSD, &s.StorageUSD, &s.TransferUSD, &s.NATUSD)
 	for _, kind := range Kinds {
 		round(&s.Part(kind).VMSeconds, &s.Part(kind).USD)
 	}
@@ -153,6 +163,7 @@ func Tally(entries []Entry, q Query) Report {
 			}
 		}
 	}
+	r.addStorage(entries, q, row)
 	r.Total.close()
 	for i := range r.Rows {
 		r.Rows[i].close()

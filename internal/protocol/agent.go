@@ -223,6 +223,8 @@ type Report struct {
 	FailedWork spec.Duration `json:"failed_work,omitzero"`
 	// Idle is for how long a job without the idle key had done nothing when it was stopped.
 	Idle spec.Duration `json:"idle,omitzero"`
+	// Traffic is the VM's since its agent started, so it includes that of its earlier attempts.
+	Traffic Traffic `json:"traffic,omitzero"`
 	// Tasks is set by a lane.
 	Tasks ShiftTasks `json:"tasks,omitzero"`
 	// Leaving is how a node's attempt is about to end, and LeavingAt since when. Its last save needs the other nodes to stop too.
@@ -232,6 +234,13 @@ type Report struct {
 	Ending   Ending `json:"ending,omitzero"`
 	ExitCode *int   `json:"exit_code,omitzero"`
 	Message  string `json:"message,omitzero"`
+}
+
+// Traffic is what a VM has sent and received.
+type Traffic struct {
+	// StorageBytes are the agent's own. InternetBytes are an estimate.
+	StorageBytes  int64 `json:"storage_bytes"`
+	InternetBytes int64 `json:"internet_bytes"`
 }
 
 // Sigterm is how a job took being told to stop.

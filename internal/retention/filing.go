@@ -54,6 +54,7 @@ func (j Janitor) enterSize(ctx context.Context, record *job.Record) error {
 
 // saveSize names an entry by its content, so that filing one never deletes a later one.
 func (j Janitor) saveSize(ctx context.Context, size Size) error {
+	size.EnteredAt = j.Now().UTC().Truncate(time.Second)
 	key := protocol.KeyOf(fmt.Sprint(size.ID, size.Bytes, size.Code, size.TooMany))
 	return store.CreateJSON(ctx, j.Control, protocol.NewSizePrefix+string(key)+".json", size)
 }

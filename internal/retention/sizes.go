@@ -63,6 +63,8 @@ type Size struct {
 	Code protocol.Key `json:"code,omitzero"`
 	// TooMany means that a function had no time to list all its objects, so a reader must.
 	TooMany bool `json:"too_many,omitzero"`
+	// EnteredAt dates an entry that was made as the job was released or lost data, so that storage is priced up to then.
+	EnteredAt time.Time `json:"entered_at,omitzero"`
 }
 
 // mostMeasured is how many objects of one folder a function lists for a job: 200 pages.
@@ -101,16 +103,18 @@ func (r Reader) measure(ctx context.Context, record *job.Record, most int) (Size
 	return size, errors.Join(err, store.Ignore(codeErr, store.ErrNotFound))
 }
 
+// rank falls with each entry of one job.
+func (s Size) rank() int64 {
+	if s.TooMany {
+		return math.MaxInt64
+	}
+	return s.Bytes.Total()
+}
+
 // later chooses between two entries of one job. They may be written in any order, but a released job's data only shrinks.
 func later(a, b Size) Size {
-	rank := func(s Size) int64 {
-		if s.TooMany {
-			return math.MaxInt64
-		}
-		return s.Bytes.Total()
-	}
 	// One without FinishedAt was taken while the job still ran.
-	if b.FinishedAt.IsZero() || (!a.FinishedAt.IsZero() && rank(a) <= rank(b)) {
+	if b.FinishedAt.IsZero() || (!a.FinishedAt.IsZero() && a.rank() <= b.rank()) {
 		return a
 	}
 	return b
@@ -184,8 +188,8 @@ func (s *sizeReader) readJob(ctx context.Context, key protocol.Key) error {
 }
 
 // readEach passes over an object that has gone since it was listed.
-func (s *sizeReader) readEach(ctx context.Context, prefix, from string, read func(name string) error) error {
-	objects, err := store.Collect(s.Control.List(ctx, prefix, from))
+func (r Reader) readEach(ctx context.Context, prefix, from string, read func(name string) error) error {
+	objects, err := store.Collect(r.Control.List(ctx, prefix, from))
 	if err != nil {
 		return err
 	}

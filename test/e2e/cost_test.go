@@ -2,13 +2,16 @@ package e2e
 
 import (
 	"encoding/csv"
+	"fmt"
 	"net/http"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"mayfly.dev/mayfly/internal/ledger"
 	"mayfly.dev/mayfly/test/harness"
 )
 
@@ -87,4 +90,27 @@ func TestCostsOfJobsOfEveryKind(t *testing.T) {
 	} {
 		assert.Contains(t, c.Expect(badInput, append([]string{"cost"}, args...)...).Stderr, said)
 	}
+}
+
+func TestCostAddsStorageAndTransferApartFromVMTime(t *testing.T) {
+	c := newCloud(t)
+	const writes = "labels: {client: acme}\nrun: head -c 21474836 /dev/urandom > $MAYFLY_OUTPUT_DIR/model\n" // A fiftieth of a GiB.
+	c.Submit("home", writes+"regions: us-central1")
+	c.Submit("away", writes+"regions: europe-west4")
+	away := c.Finish("away", succeeded)
+	c.Finish("home", succeeded)
+	// A job that has kept 100 GiB for a month.
+	c.API().OK(http.MethodPost, "/upload/storage/v1/b/$MAYFLY_CONTROL_BUCKET/o?uploadType=media&name=sizes/new/old.json", fmt.Sprintf(
+		`{"version":1,"id":"old","labels":{"client":"globex"},"finished_at":%q,"bytes":{"artifacts":%d}}`, time.Now().Add(-730*time.Hour).Format(time.RFC3339), 100<<30))
+
+	total := func(args ...string) ledger.Sum {
+		return harness.Decode[ledger.Report](t, c.Do(append([]string{"cost", "--json"}, args...)...)).Total
+	}
+	assert.InDelta(t, 0.05/50, total("away").TransferUSD, 0.00011)
+	assert.InDelta(t, away.CostUSD, total("away").USD, 0.0002)
+	assert.Zero(t, total("home").TransferUSD)
+	assert.Zero(t, total("home").StorageUSD+total("--label", "client=acme").StorageUSD)
+	assert.InDelta(t, 2, total().StorageUSD, 0.001)
+	assert.Regexp(t, `(?s)\+STORAGE +\+TRANSFER +\+NAT.*globex .*\$2\.00 .*it comes to about \$2\.`, c.Do("cost", "--by", "label:client"))
+	assert.Regexp(t, `(?s),storage_usd,transfer_usd,nat_usd\s.*old,.*,2,0,0\s`, c.Do("cost", "--csv"))
 }

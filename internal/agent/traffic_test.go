@@ -1,0 +1,44 @@
+package agent
+
+import (
+	"sync/atomic"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+
+	"mayfly.dev/mayfly/internal/protocol"
+	"mayfly.dev/mayfly/internal/spec"
+)
+
+type networkCard struct {
+	Counters
+	bytes int64
+}
+
+func (c *networkCard) NetworkBytes() (int64, bool) { return c.bytes, true }
+
+func TestWhichTrafficIsTakenForTheInternets(t *testing.T) {
+	const pull, install, run = 100, 20, 3
+	for name, c := range map[string]struct {
+		job  spec.Job
+		want int64
+	}{
+		"a plain job":          {spec.Job{Image: "pytorch/pytorch"}, pull + install + run},
+		"Artifact Registry":    {spec.Job{Image: "us-docker.pkg.dev/acme/train"}, install + run},
+		"Container Registry":   {spec.Job{Image: "gcr.io/acme/train"}, install + run},
+		"a name that is alike": {spec.Job{Image: "notgcr.io/acme/train"}, pull + install + run},
+		"a group":              {spec.Job{Nodes: 2}, pull + install},
+		"a mount":              {spec.Job{Mounts: map[string]string{"data": "gs://data"}}, pull + install},
+	} {
+		card, storage := &networkCard{bytes: 7000}, new(atomic.Int64)
+		a := &agent{Agent: Agent{Counters: card, StorageBytes: storage}, assignment: protocol.Assignment{Job: c.job}}
+		meter := a.startTrafficMeter()
+		card.bytes += pull
+		meter.enter(protocol.PhaseSetup)
+		card.bytes += install
+		meter.enter(protocol.PhaseRunning)
+		storage.Add(1e6)
+		card.bytes += run + 1.05e6
+		assert.Equal(t, protocol.Traffic{StorageBytes: 1e6, InternetBytes: c.want}, meter.read(), name)
+	}
+}
