@@ -7,8 +7,15 @@ import (
 	"bytes"
 	"encoding/binary"
 	"fmt"
+	"os"
 	"path/filepath"
+	"slices"
 	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 )
 
 // torchFile is a zip file as torch.save makes it, whose pickle holds a number under a key.
@@ -166,4 +173,48 @@ var frameworks = map[string]framework{
 		dir := fmt.Sprint("step-", step)
 		return saveIn(dir).then(mkdir(dir+"/model")).distributed(dir+"/model", step).then(mkdir(dir+"/optim")).distributed(dir+"/optim", step)
 	}},
+}
+
+// timm saves every epoch as last.pth.tar, and gives it a numbered name too only if it is among the best.
+func TestALastCheckpointNeedsNoNumberedCopy(t *testing.T) {
+	link := func(name string) script {
+		return slices.Concat(unlink(name), script{func(j *job) { require.NoError(j.t, os.Link(j.path("run/last.pth.tar"), j.path(name))) }})
+	}
+	stories(t, map[string]time.Duration{"short epochs": 3 * time.Second, "long epochs": 5 * time.Minute}, func(t *testing.T, j *job, epochTime time.Duration) {
+		j.play(files("run/args.yaml"))
+		for epoch, isGood := range []bool{true, true, true, false, false, true, false} {
+			j.play(appendTo("run/summary.csv", fmt.Sprintln(epoch)), write("run/tmp.pth.tar", tensors(epoch)), unlink("run/last.pth.tar"), rename("run/tmp.pth.tar", "run/last.pth.tar"))
+			if isGood {
+				j.play(unlink(fmt.Sprintf("run/checkpoint-%d.pth.tar", epoch-2)), link(fmt.Sprintf("run/checkpoint-%d.pth.tar", epoch)), link("run/model_best.pth.tar"))
+			}
+			next := j.wait(epochTime).resume()
+			require.Equal(t, j.contents(), next.contents(), "epoch %d", epoch)
+			require.Equal(t, "run/last.pth.tar", next.restored.Resume, "epoch %d", epoch)
+		}
+	})
+}
+
+// timm also writes the same previews in each epoch, the first right after the save.
+func TestResultsThatAreWrittenAgainInEachEpochHoldNoCheckpointBack(t *testing.T) {
+	type previews struct {
+		name  string
+		count int
+		pause time.Duration
+	}
+	stories(t, map[string]previews{
+		"pictures": {"batch-%c.jpg", 4, time.Second},
+		"arrays":   {out + "batch-%c.npy", 8, 25 * time.Second},
+	}, func(t *testing.T, j *job, c previews) {
+		work := func(epoch, batches int) {
+			for batch := range batches {
+				j.play(write(fmt.Sprintf(c.name, 'p'+batch), fmt.Sprint("\x00", epoch))).wait(c.pause)
+			}
+		}
+		for epoch := range 5 {
+			work(epoch, c.count)
+			j.play(replace("last.pt", tensors(epoch)))
+		}
+		work(5, c.count/2)
+		assert.Equal(t, tensors(4), j.resume().contents()["last.pt"])
+	})
 }

@@ -29,7 +29,9 @@ var (
 
 	logName = regexp.MustCompile(`(?i)tfevents|\.(log|out|err|wandb)$|(^|[-_.])(logs?|metrics|history|loss|losses)\.(txt|json|jsonl|csv|tsv)$`)
 	// resultName is work that no script resumes from.
-	resultName = regexp.MustCompile(`(?i)\.(png|jpe?g|gif|svg|wav|mp4|html)$|(^|[-_.])results\.(txt|json|csv|tsv)$`)
+	resultName = regexp.MustCompile(mediaName.String() + `|(^|[-_.])results\.(txt|json|csv|tsv)$`)
+	// mediaName is for people to look at, and so no part of a save.
+	mediaName = regexp.MustCompile(`(?i)\.(png|jpe?g|gif|svg|wav|mp4|html)$`)
 	// settingsName is written before training starts, and so is no sign of a checkpoint.
 	settingsName = regexp.MustCompile(`(?i)\.(ya?ml|toml|md|py|sh|jinja|lock|pid)$|(config|args|params)\.(json|txt)$|^training_args\.bin$|` +
 		`^(tokenizer|vocab|merges|special_tokens|added_tokens|chat_template|spiece|\.git|\.mayfly-)`)

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"slices"
 	"time"
+
+	"mayfly.dev/mayfly/internal/snapshot"
 )
 
 // A job that saves several files in turn does so in the same order each time. So once it has written model.pt and then
@@ -124,7 +126,7 @@ func (t *turn) isState() bool {
 
 // isFixed reports whether it is one file that is written whole each time, so that an old version can pass for a new one.
 func (t *turn) isFixed() bool {
-	return t.save == nil && t == &t.newest.turn && t.newest.role != roleLog && !t.newest.isAppended() && !named(bestName)(t.newest)
+	return t.save == nil && t == &t.newest.turn && t.newest.role != roleLog && !t.newest.isAppended() && !named(bestName)(t.newest) && !named(mediaName)(t.newest)
 }
 
 // mayLead is false for a commit, with which the job itself has named the moment.
@@ -177,7 +179,16 @@ func (t *turn) learn(other *turn) {
 // Of a file whose name or place says otherwise, that takes seeing it twice.
 func (t *turn) needs(other *turn, f following) bool {
 	isProved := t.newest.isFile() && isLightning(t.newest) || (t.save != nil && t.save.proof != nil && !named(partName)(t.newest))
-	return !isProved && ((t.isState() && other.isState()) || (f.times > 1 && (other.isState() || other.isFixed())))
+	return !isProved && !other.isCopyOf(t) && ((t.isState() && other.isState()) || (f.times > 1 && (other.isState() || other.isFixed())))
+}
+
+// isCopyOf reports whether a series holds numbered copies of a save that has a fixed name. Few jobs make one of every save.
+func (t *turn) isCopyOf(fixed *turn) bool {
+	if t.save == nil || !t.newest.hasNumber || (fixed.save != nil && fixed.newest.hasNumber) || !t.hasTensors() || !fixed.hasTensors() {
+		return false
+	}
+	size, fixedSize := totalSize(t.save.files), totalSize(filter(flatten(fixed.newest), (*node).isFile))
+	return isAsLarge(size, fixedSize) && isAsLarge(fixedSize, size) && !named(partName)(t.newest) && !named(partName)(fixed.newest)
 }
 
 // patience is how long a follower is waited for. No wait is for ever: the last save of a job's training may be of less than the others.
@@ -187,7 +198,9 @@ func (t *turn) patience(other *turn, f following) time.Duration {
 		return max(leadPatience, 3*f.gap)
 	case !t.isState():
 		return 0
-	case other.newest.isSpare || other.newest.role == roleSettings:
+	case named(mediaName)(other.newest):
+		return 0
+	case other.newest.isSpare || other.isCopyOf(t) || other.newest.role == roleSettings:
 		return 2*f.gap + time.Second // Few saves write one.
 	default:
 		return 2*f.gap + quietTime
@@ -200,6 +213,10 @@ func (t *turns) awaited(s *survey) error {
 		for _, other := range t.present {
 			f, follows := leader.followers[other]
 			if !follows || other.place.Before(leader.place) || !other.written.Before(leader.written) || !s.isUnsavedTurn(leader) {
+				continue
+			}
+			// Results that follow one another all through an epoch would hold its checkpoint back until the next.
+			if s.view.News == snapshot.NewCheckpoint && !leader.isState() && !other.isState() {
 				continue
 			}
 			// A save on a signal may be of less than usual. But an old file under a fixed name would pass for a part of it.
