@@ -63,8 +63,7 @@ func (w *idleWatch) watch(ctx context.Context) error {
 			clear(w.peers)
 		} else if w.othersAreIdle(ctx) {
 			w.reporter.update(func(r *protocol.Report) { r.Idle = spec.Duration(w.limit) })
-			return &ending{kind: protocol.EndIdle, message: fmt.Sprintf(
-				"it used no GPU and next to no CPU, disk or network, and printed nothing, for %s", spec.Duration(w.limit))}
+			return &ending{kind: protocol.EndIdle, message: fmt.Sprintf("it did nothing for %s", spec.Duration(w.limit))}
 		}
 	}
 	return context.Cause(ctx)

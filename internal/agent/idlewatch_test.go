@@ -115,7 +115,7 @@ func TestAGroupIsStoppedOnlyOnceEveryNodeHasDoneNothing(t *testing.T) {
 		time.Sleep(59 * time.Minute)
 		require.NoError(t, stop.Err())
 		time.Sleep(2 * time.Minute)
-		assert.Error(t, stop.Err())
+		require.Error(t, stop.Err())
 		assert.NoError(t, secondStop.Err(), "the controller stops the others")
 	})
 }

@@ -154,8 +154,8 @@ func (s site) open(path string) page {
 	return s.parse(reply)
 }
 
-// glance returns a page as it is at once.
-func (s site) glance(path string) page { return s.parse(s.get(path)) }
+// glance returns the first page as it is at once.
+func (s site) glance() page { return s.parse(s.get("")) }
 
 func (s site) parse(reply *httptest.ResponseRecorder) page {
 	root, err := html.Parse(reply.Body)

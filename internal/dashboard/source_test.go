@@ -97,23 +97,23 @@ func TestAReopenedPageIsNotLiveAndNeverSaysThatNothingBills(t *testing.T) {
 		const notLive = `#top #freshness[data-live-ms="0"]`
 		cloud := &fakeCloud{}
 		s := newSite(t, cloud)
-		p := s.glance("")
+		p := s.glance()
 		require.Contains(t, p.text("#billing"), "Nothing is billing")
 		require.Empty(t, p.all(notLive))
 
 		time.Sleep(time.Hour)
 		cloud.survey, cloud.delay = client.Survey{Resources: []client.Resource{vmOf(protocol.Node{JobID: "train", Launch: 1})}}, 4*time.Second
-		p = s.glance("")
+		p = s.glance()
 		assert.Len(t, p.all(notLive), 1)
 		assert.Equal(t, "Billing now –", p.text(".lead"))
 		assert.NotContains(t, p.text("#billing"), "Nothing is billing")
 		time.Sleep(3500 * time.Millisecond)
-		p = s.glance("")
+		p = s.glance()
 		assert.Empty(t, p.all(notLive))
 		assert.Contains(t, p.text("#billing"), "train")
 
 		time.Sleep(time.Hour)
-		p = s.glance("")
+		p = s.glance()
 		assert.Len(t, p.all(notLive), 1)
 		assert.Contains(t, p.text(".lead"), "Billing as of")
 		assert.Contains(t, p.text("#top #old"), "Some of this page is from")

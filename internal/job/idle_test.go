@@ -27,9 +27,9 @@ func TestTheHourBeforeADefaultStopIsNotUsefulTime(t *testing.T) {
 	began := s.now
 	s.now = began.Add(90 * time.Minute)
 	s.report(1, protocol.Report{
-		Phase: protocol.PhaseRunning, CommandAt: began, WrittenAt: s.now, Ending: protocol.EndIdle, Idle: spec.Duration(time.Hour), Message: "it did nothing",
+		Phase: protocol.PhaseRunning, CommandAt: began, WrittenAt: s.now, Ending: protocol.EndIdle, Idle: spec.Duration(time.Hour),
 		Snapshots: []protocol.Snapshot{{Prefix: "checkpoints/job/1/000001/", Path: "last", WrittenAt: s.now}},
 	}).expect(Failed, act(ActDeleteVM, 1))
-	assert.Contains(t, s.Record.Message, `as it did nothing; if it waits on purpose, give it "idle: never"`)
+	assert.Contains(t, s.Record.Message, `printed nothing, for 1h; if it waits on purpose, give it "idle: never"`)
 	assert.Contains(t, s.Record.Entry(placement.WholeMarket(), s.now).Launches[0].Spans, ledger.Span{Kind: ledger.Failed, Seconds: 3600})
 }

@@ -129,7 +129,8 @@ func (d *decider) conclude() bool {
 	case d.CancelRequested:
 		d.finish(Cancelled, "", "cancelled on request")
 	case last.Report.Ending == protocol.EndIdle && d.Job.Idle == 0:
-		d.finish(Failed, ReasonIdle, fmt.Sprintf(`the job was stopped, as %s; if it waits on purpose, give it "idle: never"`, last.Report.Message))
+		d.finish(Failed, ReasonIdle, fmt.Sprintf("the job was stopped, as it used no GPU and next to no CPU, disk or network, and printed nothing, for %s; "+
+			`if it waits on purpose, give it "idle: never"`, last.Report.Idle))
 	case last.Report.Ending == protocol.EndIdle:
 		d.finish(Failed, ReasonIdle, fmt.Sprintf("the job was stopped, as its GPUs did nothing for %s", d.Job.Idle))
 	case last.Report.Ending == protocol.EndTimedOut || d.timeLeft() < time.Millisecond:

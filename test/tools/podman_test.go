@@ -161,3 +161,14 @@ resume_from: base
 run: test "$(cat "$MAYFLY_RESUME_FROM/path")" -ef "$MAYFLY_RESUME_FROM"`)
 	c.Finish("tune", 0)
 }
+
+func TestAContainerIsStoppedOnlyIfItDoesNothing(t *testing.T) {
+	c := withPodman(t)
+	buildImage(c, "v1")
+	c.Do("local", "fault", "idle-limit", "2s")
+	const boxed = "gpu: none\nimage: localhost/job:latest\n"
+	c.Submit("hung", boxed+"run: sleep 3600")
+	c.Submit("writes", boxed+"run: for i in $(seq 20); do head -c 100000 /dev/zero > /tmp/file; sleep 0.3; done")
+	assert.Equal(t, "idle", c.Finish("hung", 1).Reason)
+	c.Finish("writes", 0)
+}
