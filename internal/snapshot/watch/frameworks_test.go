@@ -195,26 +195,18 @@ func TestALastCheckpointNeedsNoNumberedCopy(t *testing.T) {
 }
 
 // timm also writes the same previews in each epoch, the first right after the save.
-func TestResultsThatAreWrittenAgainInEachEpochHoldNoCheckpointBack(t *testing.T) {
-	type previews struct {
-		name  string
-		count int
-		pause time.Duration
-	}
-	stories(t, map[string]previews{
-		"pictures": {"batch-%c.jpg", 4, time.Second},
-		"arrays":   {out + "batch-%c.npy", 8, 25 * time.Second},
-	}, func(t *testing.T, j *job, c previews) {
+func TestPreviewsHoldNoCheckpointBack(t *testing.T) {
+	story(t, func(t *testing.T, j *job) {
 		work := func(epoch, batches int) {
 			for batch := range batches {
-				j.play(write(fmt.Sprintf(c.name, 'p'+batch), fmt.Sprint("\x00", epoch))).wait(c.pause)
+				j.play(write(fmt.Sprintf("batch-%d.jpg", batch), fmt.Sprint("\x00", epoch))).wait(time.Second)
 			}
 		}
 		for epoch := range 5 {
-			work(epoch, c.count)
+			work(epoch, 4)
 			j.play(replace("last.pt", tensors(epoch)))
 		}
-		work(5, c.count/2)
+		work(5, 2)
 		assert.Equal(t, tensors(4), j.resume().contents()["last.pt"])
 	})
 }

@@ -4,8 +4,6 @@ import (
 	"fmt"
 	"slices"
 	"time"
-
-	"mayfly.dev/mayfly/internal/snapshot"
 )
 
 // A job that saves several files in turn does so in the same order each time. So once it has written model.pt and then
@@ -213,10 +211,6 @@ func (t *turns) awaited(s *survey) error {
 		for _, other := range t.present {
 			f, follows := leader.followers[other]
 			if !follows || other.place.Before(leader.place) || !other.written.Before(leader.written) || !s.isUnsavedTurn(leader) {
-				continue
-			}
-			// Results that follow one another all through an epoch would hold its checkpoint back until the next.
-			if s.view.News == snapshot.NewCheckpoint && !leader.isState() && !other.isState() {
 				continue
 			}
 			// A save on a signal may be of less than usual. But an old file under a fixed name would pass for a part of it.
