@@ -141,16 +141,16 @@ func (s *site) addHistory(jobs int) {
 			protocol.IndexName(record.Key(), record.SubmittedAt): record.ID,
 			protocol.ResultName(record.ID):                       strings.ReplaceAll(result, id, record.ID),
 		} {
-			uploads.Go(func() error { return s.upload(client, name, content) })
+			uploads.Go(func() error { return s.upload(client, s.Vars["MAYFLY_CONTROL_BUCKET"], name, content) })
 		}
 	}
 	require.NoError(s.b, uploads.Wait())
 	require.Equal(s.b, "succeeded", s.Status(fmt.Sprintf("job-%06d", jobs-1)).State)
 }
 
-// upload is the cheapest way into the control bucket: Google's client takes several times as long.
-func (s *site) upload(client *http.Client, name, content string) error {
-	address := fmt.Sprintf("%s/upload/storage/v1/b/%s/o?uploadType=media&name=%s", s.controls.Endpoint, s.Vars["MAYFLY_CONTROL_BUCKET"], url.QueryEscape(name))
+// upload is the cheapest way into a bucket: Google's client takes several times as long.
+func (s *site) upload(client *http.Client, bucket, name, content string) error {
+	address := fmt.Sprintf("%s/upload/storage/v1/b/%s/o?uploadType=media&name=%s", s.controls.Endpoint, bucket, url.QueryEscape(name))
 	request, err := http.NewRequest(http.MethodPost, address, strings.NewReader(content))
 	if err != nil {
 		return err

@@ -102,6 +102,9 @@ func (a *Auditor) checkDeadline(j *job) {
 	if !j.OnDemand || a.caps != (Caps{}) || !affordable || !turn.After(j.record.SubmittedAt) || j.delayed > allowedDelay || j.record.State == "cancelled" || j.Unfit {
 		return
 	}
+	if j.turnedAway() && a.mayLackData(j) {
+		return
+	}
 	for _, run := range j.runs {
 		if run.toldSafe {
 			break
