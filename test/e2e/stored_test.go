@@ -1,12 +1,15 @@
 package e2e
 
 import (
+	"net/http"
+	"net/url"
 	"slices"
 	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 
+	"mayfly.dev/mayfly/internal/protocol"
 	"mayfly.dev/mayfly/internal/retention"
 	"mayfly.dev/mayfly/test/harness"
 )
@@ -73,4 +76,24 @@ func TestRetainRemovesAnArrayByItself(t *testing.T) {
 	assert.Regexp(t, `Data +removed`, c.Do("status", "sweep.1"))
 	assert.Contains(t, c.Expect(badInput, "download", "sweep", "out").Stderr, "were removed")
 	assert.Equal(t, "kept\n", c.Do("logs", "kept"))
+}
+
+func TestCodeThatIsAboutToBeDeletedIsUploadedAgain(t *testing.T) {
+	c := newCloud(t)
+	c.Write("code/train.sh", "true")
+	const file = "workdir: code\nrun: bash train.sh"
+	c.Submit("first", file)
+	c.Finish("first", succeeded)
+
+	// As a removal leaves it that has condemned the code, and then stands still.
+	api := c.API()
+	code := api.Names("$MAYFLY_DATA_BUCKET", "workdirs/")[0]
+	object := harness.Decode[struct{ Generation string }](t, api.OK(http.MethodGet, "/storage/v1/b/$MAYFLY_DATA_BUCKET/o/"+url.PathEscape(code), ""))
+	api.OK(http.MethodPost, "/upload/storage/v1/b/$MAYFLY_CONTROL_BUCKET/o?uploadType=media&name="+protocol.CondemnedName(code),
+		`{"version":1,"generation":`+object.Generation+`}`)
+
+	byAddress := "run: bash train.sh\nworkdir: gs://" + api.Vars["MAYFLY_DATA_BUCKET"] + "/" + code
+	assert.Contains(t, c.Expect(badInput, "run", c.Write("job.yaml", byAddress)).Stderr, "its code has been removed")
+	c.Submit("second", file)
+	c.Finish("second", succeeded)
 }

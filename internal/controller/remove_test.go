@@ -1,0 +1,67 @@
+package controller
+
+import (
+	"log/slog"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"mayfly.dev/mayfly/internal/events"
+	"mayfly.dev/mayfly/internal/job"
+	"mayfly.dev/mayfly/internal/placement"
+	"mayfly.dev/mayfly/internal/protocol"
+	"mayfly.dev/mayfly/internal/spec"
+	"mayfly.dev/mayfly/internal/store"
+	"mayfly.dev/mayfly/test/fixture"
+)
+
+func inMemory() *Controller {
+	return &Controller{
+		Control: &fixture.Memory{}, Data: &fixture.Memory{}, Clock: wallClock{}, Log: slog.New(slog.DiscardHandler),
+		Prices: &PriceCache{}, Filing: &Filing{}, Policy: job.DefaultPolicy(placement.WholeMarket()),
+	}
+}
+
+func TestAJobsOwnRetainGoesBeforeTheDeployments(t *testing.T) {
+	const month = spec.Retain(30 * 24 * time.Hour)
+	for _, c := range []struct {
+		own, deployment spec.Retain
+		want            job.Data
+	}{
+		{0, 0, job.Data{TrimAfter: spec.Duration(7 * 24 * time.Hour)}},
+		{0, month, job.Data{Retain: month}},
+		{spec.RetainForever, month, job.Data{Retain: spec.RetainForever}},
+	} {
+		controller := inMemory()
+		controller.Deployment.Retain = c.deployment
+		v, err := controller.begin(t.Context(), protocol.Submission{Job: spec.Job{ID: "a", Retain: c.own}})
+		require.NoError(t, err)
+		assert.Equal(t, c.want, v.record.Data)
+	}
+}
+
+func TestARemovalThatWasRefusedOrCameBeforeItsJobDeletesNothing(t *testing.T) {
+	c, now := inMemory(), time.Now()
+	record := job.NewRecord(protocol.Submission{Job: spec.Job{ID: "a"}, PublishedAt: now})
+	log := protocol.JobLogPrefix("a") + "0.log"
+	_, err := c.Data.Write(t.Context(), log, nil, store.Always)
+	require.NoError(t, err)
+	removes := func(messageID string, publishedAt time.Time) bool {
+		_, err := store.WriteJSON(t.Context(), c.Control, protocol.RecordName(record.Key()), record, store.Always)
+		require.NoError(t, err)
+		require.NoError(t, c.Command(t.Context(), events.Message{
+			ID: messageID, PublishedAt: publishedAt, Data: []byte(`{"id": "a"}`), Attributes: map[string]string{"action": "remove"},
+		}))
+		_, err = c.Data.Stat(t.Context(), log)
+		return err != nil
+	}
+	assert.False(t, removes("1", now), "it is live")
+	record.State = job.Failed
+	assert.False(t, removes("2", now), "its VM may still write")
+	record.Released = true
+	assert.False(t, removes("1", now), "the message is delivered again")
+	assert.False(t, removes("3", now.Add(-time.Minute)), "the message is older than the job")
+	assert.True(t, removes("4", now))
+}
