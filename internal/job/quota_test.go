@@ -71,6 +71,19 @@ func TestAQuotaThatIsTooSmallIsNotAskedAgainWhileAnotherIsWaitedFor(t *testing.T
 	}
 }
 
+func TestAQuotaThatIsTooSmallOutranksAnEarlierStockout(t *testing.T) {
+	s := threeNodes(t, "us-west1")
+	s.refuseLastNode(soldOut)
+	for !s.Record.State.Final() {
+		if s.Record.State == Queued {
+			s.after(s.Record.Search.RetryAt.Sub(s.now))
+		} else {
+			s.refuseLastNode(gpuQuota(16))
+		}
+	}
+	assert.Equal(t, ReasonQuota, s.Record.Reason, s.Record.Message)
+}
+
 func TestTriesThatNeverBecomeAttemptsAreSpacedOutAndBounded(t *testing.T) {
 	s := threeNodes(t)
 	for range partialTriesAtOnce {

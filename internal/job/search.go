@@ -104,6 +104,10 @@ func (d *decider) search() *Launch {
 		}
 		return nil
 	}
+	if len(s.Refused) == 0 && len(s.Outgrown) > 0 && s.Last.Kind != RefusedQuota {
+		// What was only sold out in the round before has since proved too small as well.
+		s.Last = Refusal{Kind: RefusedQuota, Message: "the group needs more than the quota's limit wherever it has asked; raise that, or ask for less"}
+	}
 	if !s.Hopeful || !d.now.Before(d.giveUpAt(d.policy)) {
 		s.Abandoned = true
 		return nil
