@@ -3,6 +3,8 @@ package retention
 import (
 	"context"
 	"errors"
+	"maps"
+	"slices"
 	"sync"
 	"time"
 
@@ -84,24 +86,25 @@ func (j Janitor) Sweep(ctx context.Context, rest *Rest, jobsActive bool) error {
 func (j Janitor) expire(ctx context.Context) (next time.Time, err error) {
 	now := j.Now()
 	next = now.Add(lookAgain)
-	var due []string
+	// A job has several entries if its removal was tried several times.
+	due := map[protocol.Key][]string{}
 	for entry, err := range j.Control.List(ctx, protocol.ExpiryPrefix, "") {
 		if err != nil {
 			return now, err
 		}
-		if _, at := protocol.ParseExpiry(entry.Name); at.After(now) || len(due) == expiredAtOnce {
+		key, at := protocol.ParseExpiry(entry.Name)
+		if at.After(now) || len(due) == expiredAtOnce {
 			if at.Before(next) {
 				next = at
 			}
 			break
 		}
-		due = append(due, entry.Name)
+		due[key] = append(due[key], entry.Name)
 	}
 	if len(due) > 0 {
 		next = now // They leave sizes to file, and perhaps new entries.
 	}
-	return next, each(due, func(_ int, name string) error {
-		key, _ := protocol.ParseExpiry(name)
+	return next, each(slices.Sorted(maps.Keys(due)), func(_ int, key protocol.Key) error {
 		err := j.expireJob(ctx, key)
 		if err != nil {
 			// It goes to the back, or jobs that keep failing would hold up all the rest.
@@ -109,7 +112,7 @@ func (j Janitor) expire(ctx context.Context) (next time.Time, err error) {
 				return err
 			}
 		}
-		return errors.Join(err, j.Control.Delete(ctx, name))
+		return errors.Join(err, each(due[key], func(_ int, name string) error { return j.Control.Delete(ctx, name) }))
 	})
 }
 

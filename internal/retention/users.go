@@ -1,9 +1,11 @@
 package retention
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"path"
 	"slices"
 
@@ -35,34 +37,47 @@ func (r Reader) entriesOf(user *job.Record) (names []string) {
 }
 
 // Gone returns what a job refers to that is deleted, or may be at any moment.
-func (r Reader) Gone(ctx context.Context, user *job.Record) (gone []protocol.Use, err error) {
-	uses := user.Uses(r.DataBucket)
-	isGone := make([]bool, len(uses))
-	err = each(uses, func(i int, use protocol.Use) (err error) {
-		if use.Kind == protocol.Code {
-			isGone[i], err = r.Condemned(ctx, use.Prefix)
-		} else {
-			isGone[i], err = r.lacks(ctx, use)
-		}
+func (r Reader) Gone(ctx context.Context, user *job.Record) ([]protocol.Use, error) {
+	// By the job that wrote it or, for code, by its name, so that each is looked up once.
+	sources := map[string][]protocol.Use{}
+	for _, use := range user.Uses(r.DataBucket) {
+		source := cmp.Or(protocol.OwnerOf(use.Job), use.Prefix)
+		sources[source] = append(sources[source], use)
+	}
+	gone := make([][]protocol.Use, len(sources))
+	err := each(slices.Sorted(maps.Keys(sources)), func(i int, source string) (err error) {
+		gone[i], err = r.goneOf(ctx, source, sources[source])
 		return err
 	})
-	for i, use := range uses {
-		if isGone[i] {
+	return slices.Concat(gone...), err
+}
+
+func (r Reader) goneOf(ctx context.Context, source string, uses []protocol.Use) (gone []protocol.Use, err error) {
+	if uses[0].Kind == protocol.Code {
+		condemned, err := r.Condemned(ctx, source)
+		if !condemned {
+			return nil, err
+		}
+		return uses, nil
+	}
+	owner, err := r.record(ctx, protocol.KeyOf(source))
+	if err != nil {
+		return nil, store.Ignore(err, store.ErrNotFound)
+	}
+	for _, use := range uses {
+		writer := owner
+		if !owner.Data.TrimmedAt.IsZero() && use.Job != owner.ID {
+			// Only a task's own record tells its earlier snapshots from its last.
+			if writer, err = r.record(ctx, protocol.KeyOf(use.Job)); store.Ignore(err, store.ErrNotFound) != nil {
+				return nil, err
+			}
+			writer.Data = owner.Data
+		}
+		if writer.Lacks(use) {
 			gone = append(gone, use)
 		}
 	}
-	return gone, err
-}
-
-func (r Reader) lacks(ctx context.Context, use protocol.Use) (bool, error) {
-	owner, err := r.record(ctx, protocol.KeyOf(protocol.OwnerOf(use.Job)))
-	if err == nil && !owner.Data.TrimmedAt.IsZero() && owner.ID != use.Job {
-		// Only a task's own record tells its earlier snapshots from its last.
-		data := owner.Data
-		owner, err = r.record(ctx, protocol.KeyOf(use.Job))
-		owner.Data = data
-	}
-	return owner.Lacks(use), store.Ignore(err, store.ErrNotFound)
+	return gone, nil
 }
 
 // eachUser reads the jobs that may refer to some data and are not removed, until visit has had enough.

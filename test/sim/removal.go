@@ -14,15 +14,15 @@ import (
 // trimAfter stands for the week, which no world lasts.
 const trimAfter = 10 * time.Minute
 
-// planData gives some jobs a retain and, where data is removed, code that they share with others.
+// planData gives some jobs a retain, and half of them code, which some share.
 func (w *world) planData(t *task) {
 	d := w.roll("data", t.id)
 	if w.strikes(retained, d, t.id) {
 		t.Retain = d.between(time.Second, pick(d, 5*time.Second, 20*time.Minute)).Round(time.Second)
 		t.keys += fmt.Sprintf("retain: %s\n", t.Retain)
 	}
-	if w.rates[retained]+w.rates[removed] > 0 && d.chance(0.5) {
-		t.Code = protocol.WorkdirName(fmt.Sprint(d.below(6)))
+	if d.chance(0.5) {
+		t.Code = protocol.WorkdirName(pick(d, t.id, t.id, "common", "popular"))
 		t.keys += fmt.Sprintf("workdir: gs://%s/%s\n", deployment.DataBucket, t.Code)
 	}
 }
@@ -56,10 +56,15 @@ func (w *world) remove(t *task) {
 // tidyUp lets a user who sees a result remove the job, while another submits one that takes its artifacts and its code.
 func (w *world) tidyUp(name string) {
 	t, d := w.taskOf(name), w.roll("tidy up", name)
-	if t == nil || name != protocol.ResultName(t.id) || !w.strikes(removed, d, name) {
+	if t == nil || name != protocol.ResultName(t.id) {
 		return
 	}
-	wait := d.between(0, pick(d, 5*time.Second, 5*time.Second, 20*time.Minute))
+	// A removal and a retry would seldom meet by chance.
+	racesRetry := !w.calm && w.byName[t.id+".r2"] != nil && d.chance(0.2)
+	if !racesRetry && !w.strikes(removed, d, name) {
+		return
+	}
+	wait := d.between(0, pick(d, time.Second, 5*time.Second, 20*time.Minute))
 	w.after(wait, func() { w.remove(t) })
 	if t.isRetry || t.Input != "" || w.auditor.Ending(t.id) != "succeeded" || !d.chance(0.6) {
 		return
