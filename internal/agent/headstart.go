@@ -27,6 +27,9 @@ type headStart struct {
 	prefix      string
 	stopRestore context.CancelFunc
 	restored    chan struct{}
+
+	// Only the first to ask gets each. The tasks of a lane ask side by side.
+	filesTaken, snapshotTaken atomic.Bool
 }
 
 // fetchAhead is for the order to stand by.
@@ -50,38 +53,35 @@ func (h *headStart) begin(ctx context.Context, m thisMachine, brief Brief, resto
 	brief.PinImage = func(context.Context, protocol.Image) error { return nil } // The attempt does that.
 	w := &workspace{Brief: brief, thisMachine: m, dirs: h.dirs}
 	h.pulling.Go(func() { _ = w.pullImage(ctx) }) // The attempt meets the same error, and reports it.
-	files := make(chan error, 1)
-	h.files = files
+	h.files = make(chan error, 1)
 	go func() {
 		err := w.fetchFiles(ctx)
 		slog.Info("fetched ahead", "bytes", h.fetched.Load(), "error", err)
-		files <- err
+		h.files <- err
 	}()
 
 	candidates := snapshot.Restorable(brief.Restore)
 	if len(candidates) == 0 {
 		return
 	}
-	restored := make(chan struct{})
-	ctx, h.stopRestore = context.WithCancel(ctx)
-	h.prefix, h.restored = candidates[0].Prefix, restored
+	restoring, stop := context.WithCancel(ctx)
+	h.prefix, h.stopRestore, h.restored = candidates[0].Prefix, stop, make(chan struct{})
 	restorer.Target, restorer.WithoutOutput = snapshot.Disk{Root: h.dirs.job}, !isOwn(candidates[0].Prefix, brief.JobID)
 	go func() {
-		defer close(restored)
-		_, err := restorer.Restore(ctx, candidates[0])
+		defer close(h.restored)
+		_, err := restorer.Restore(restoring, candidates[0])
 		slog.Info("fetched ahead", "checkpoint", candidates[0].Path, "error", err)
 	}()
 }
 
 // takeFiles waits for the workdir and the inputs, and reports whether they are now in a workspace.
 func (h *headStart) takeFiles(ctx context.Context, w *workspace) bool {
-	files := h.files
-	if h.files = nil; files == nil {
+	if h.files == nil || h.filesTaken.Swap(true) {
 		return false
 	}
 	from, to := h.dirs.stored(workDir), w.dirs.stored(workDir)
 	select {
-	case err := <-files:
+	case err := <-h.files:
 		if err == nil && os.Remove(to) == nil {
 			if os.Rename(from, to) == nil {
 				w.Fetched(h.fetched.Load())
@@ -98,15 +98,14 @@ func (h *headStart) takeFiles(ctx context.Context, w *workspace) bool {
 // takeSnapshot moves what has arrived of a snapshot to where a workspace's restore looks for files that it need not
 // download. It waits for the rest only if that is the very snapshot to be restored.
 func (h *headStart) takeSnapshot(ctx context.Context, w *workspace) {
-	restored := h.restored
-	if h.restored = nil; restored == nil {
+	if h.restored == nil || h.snapshotTaken.Swap(true) {
 		return
 	}
 	defer context.AfterFunc(ctx, h.stopRestore)()
 	if len(w.Restore) == 0 || w.Restore[0].Prefix != h.prefix {
 		h.stopRestore()
 	}
-	<-restored
+	<-h.restored
 	_ = os.MkdirAll(w.dirs.previous, 0o700) // Without it all is downloaded.
 	for _, name := range []string{checkpointDir, outputDir} {
 		if os.Rename(h.dirs.stored(name), filepath.Join(w.dirs.previous, name)) != nil {
