@@ -18,11 +18,11 @@ func (s *shift) checkMoney() error {
 		return nil
 	}
 	report, _ := s.reporter.current()
-	longest := report.Tasks.Longest
+	times := report.Tasks.Times
 	switch {
-	case s.lane.Trial && longest > 0:
+	case s.lane.Trial && times.Fair(s.lane.Timeout):
 		return &ending{kind: protocol.EndMoved, message: "it has shown how long a task takes, so that the budget can be shared out"}
-	case !stopAt.IsZero() && stopAt.Sub(s.Now()) < time.Duration(max(longest, s.lane.TaskTime)):
+	case !stopAt.IsZero() && stopAt.Sub(s.Now()) < time.Duration(max(times.Longest, s.lane.TaskTime)):
 		return &ending{kind: protocol.EndMoved, message: "another task would not end before the VM's run limit"}
 	default:
 		return nil
@@ -46,7 +46,7 @@ func (t *task) noteOver(document protocol.Task) {
 			took += earlier.Report.Ran
 		}
 	}
-	s.reporter.update(func(r *protocol.Report) { r.Tasks.Longest = max(r.Tasks.Longest, took) })
+	s.reporter.update(func(r *protocol.Report) { r.Tasks.Times = r.Tasks.Times.Plus(protocol.OneTask(took)) })
 }
 
 func (t *task) begunInEarlierArray() bool {

@@ -262,7 +262,7 @@ func (r *Record) arrayProgress() (State, string) {
 	case running > 0 && waiting.ID != "" && !r.Array.Drained:
 		return Running, fmt.Sprintf("running up to %d of its tasks at once; for more: %s", slots, cmp.Or(waiting.Message, "opening a lane"))
 	case onTrial:
-		return Running, fmt.Sprintf("running up to %d of its tasks at once, until one shows how many the budget pays for; with work set it need not wait", slots)
+		return Running, fmt.Sprintf("running up to %d of its tasks at once, until the first few show how many the budget pays for; with work set it need not wait", slots)
 	case running > 0:
 		return Running, fmt.Sprintf("running up to %d of its tasks at once", slots)
 	case waiting.ID != "":

@@ -32,13 +32,22 @@ func (d *decider) openLanes() {
 	}
 }
 
-// longestTask is the longest that a task of the array, or of one that it continues, has taken to succeed.
-func (r *Record) longestTask() spec.Duration {
-	longest := r.Retry.LongestTask
+// taskTimes covers the tasks of the array, and of those that it continues.
+func (r *Record) taskTimes() protocol.TaskTimes {
+	times := r.Retry.TaskTimes
 	for _, lane := range r.Array.Lanes {
-		longest = max(longest, lane.Tasks.Longest)
+		times = times.Plus(lane.Tasks.Times)
 	}
-	return longest
+	return times
+}
+
+// expectedTaskTime is zero while it is unknown. It is never less than work, as the quickest tasks are the first to end.
+func (r *Record) expectedTaskTime() spec.Duration {
+	times := r.taskTimes()
+	if r.Job.Work == 0 && !times.Fair(r.Job.Timeout) {
+		return 0
+	}
+	return max(r.Job.Work, times.Longest)
 }
 
 // unbegunTasks may count some that a lane has begun and not told of.
@@ -114,7 +123,7 @@ func (d *decider) fundLanes() {
 	if len(waiting) == 0 || d.cannotFundYet() {
 		return
 	}
-	taskTime := cmp.Or(d.longestTask(), d.Job.Work)
+	taskTime := d.expectedTaskTime()
 	var turns []int
 	if taskTime > 0 {
 		d.price(waiting, time.Duration(float64(taskTime)*taskMargin))
@@ -124,8 +133,10 @@ func (d *decider) fundLanes() {
 		d.price(waiting, time.Duration(d.Job.Timeout))
 		turns = oneTurnEach(waiting, money, d.unbegunTasks())
 	}
+	trial := taskTime == 0
 	if len(turns) == 0 && d.worthATry(waiting[0], money) {
-		turns = []int{1}
+		// Held to a work that is set too high, it would boot a VM for every task.
+		turns, taskTime = []int{1}, cmp.Or(d.taskTimes().Longest, taskTime)
 	}
 	needs, total := make([]float64, len(turns)), 0.0
 	for i := range turns {
@@ -135,7 +146,7 @@ func (d *decider) fundLanes() {
 	for i, need := range needs {
 		lane := waiting[i].Lane
 		lane.Budget, lane.TaskTime = spec.USD(max(money*need/total, spec.LeastUSD)), taskTime
-		lane.Trial = taskTime == 0 && len(turns) < len(waiting)
+		lane.Trial = trial && len(turns) < len(waiting)
 		d.Array.Lanes = append(d.Array.Lanes, lane)
 	}
 }
@@ -146,7 +157,7 @@ func (d *decider) worthATry(first candidate, money float64) bool {
 		return true // It may also find something cheaper than its first choice.
 	}
 	// Only a task that was timed counts, and without the margin. One that was begun may need far less.
-	needs := time.Duration(d.longestTask())
+	needs := time.Duration(d.taskTimes().Longest)
 	if first.inHand > 0 {
 		needs = 0
 	}
@@ -221,7 +232,7 @@ func shareTurns(lanes []candidate, money float64, unbegun int) (turns []int, fin
 // budgetFills reports whether the budget pays for a shared VM to see its tasks through. On smaller VMs less is lost if not.
 func (r *Record) budgetFills(shape Shape, offer placement.Offer, timing placement.Timing) bool {
 	needed := time.Duration(r.Job.Timeout).Hours()
-	if taskTime := cmp.Or(r.longestTask(), r.Job.Work); taskTime > 0 {
+	if taskTime := r.expectedTaskTime(); taskTime > 0 {
 		turns := (r.Retry.Only.Len(r.Job.Tasks())-1)/max(shape.Slots, 1) + 1
 		needed = float64(turns) * taskMargin * time.Duration(taskTime).Hours()
 	}

@@ -21,6 +21,11 @@ func sweepWith(t *testing.T, budgetHours float64, keys spec.Job) (s *story, usdP
 	return newStory(t, keys), best.USDPerHour
 }
 
+// timed is a number of tasks that each took some hours.
+func timed(count int, each float64) protocol.TaskTimes {
+	return protocol.TaskTimes{Count: count, Total: hours(float64(count) * each), Longest: hours(each)}
+}
+
 // laneEnds has the array find a lane released for want of money, after it has spent some.
 func (s *story) laneEnds(place int, spent float64, told protocol.ShiftTasks, inHand ...protocol.InHand) {
 	lane := &s.Record.Array.Lanes[place]
@@ -50,7 +55,7 @@ func TestWithoutAnEstimateAnArrayStartsFewAndLearns(t *testing.T) {
 	require.Len(t, s.Record.Array.Lanes, 2, "each can run for a whole timeout")
 	assert.True(t, s.Record.LaneSubmission(0).Lane.Trial)
 
-	s.laneEnds(0, 1.2*price, protocol.ShiftTasks{Begun: 2, Longest: hours(1)})
+	s.laneEnds(0, 1.2*price, protocol.ShiftTasks{Begun: 2, Times: timed(3, 1)})
 	later := s.Record.Array.Lanes[2:]
 	require.Len(t, later, 6, "one for each task that is not begun")
 	assert.Equal(t, "job.lane0.r2", later[0].ID)
@@ -58,13 +63,34 @@ func TestWithoutAnEstimateAnArrayStartsFewAndLearns(t *testing.T) {
 	assert.Equal(t, protocol.Lane{Array: "job", Number: 6, Lanes: 7, Slots: 1, GPU: eightH100s, Timeout: hours(24), TaskTime: hours(1)}, *submitted)
 }
 
+func TestQuickTasksAreNotTheMeasureOfAll(t *testing.T) {
+	for name, c := range map[string]struct {
+		work  spec.Duration
+		times protocol.TaskTimes
+	}{
+		"one":                {times: timed(1, 0.5)},
+		"many that are idle": {times: timed(20, 0.001)},
+		"against work":       {work: hours(10), times: timed(20, 0.5)},
+	} {
+		s, price := sweepWith(t, 20, spec.Job{Work: c.work})
+		s.laneEnds(0, price, protocol.ShiftTasks{Begun: 1, Times: c.times})
+		assert.Len(t, s.Record.Array.Lanes[1:], 1, name)
+	}
+}
+
+func TestTheLastOfTheMoneyIsNotHeldToWork(t *testing.T) {
+	s, price := sweepWith(t, 5, spec.Job{Work: hours(10)})
+	s.laneEnds(0, price, protocol.ShiftTasks{Begun: 1, Times: timed(1, 0.5)})
+	assert.Equal(t, hours(0.5), s.Record.LaneSubmission(1).Lane.TaskTime)
+}
+
 func TestWhatCannotFinishATaskIsNotSpent(t *testing.T) {
 	s, price := sweepWith(t, 19, spec.Job{Work: hours(10)})
-	s.laneEnds(0, 10.2*price, protocol.ShiftTasks{Begun: 1, Longest: hours(10)})
+	s.laneEnds(0, 10.2*price, protocol.ShiftTasks{Begun: 1, Times: timed(1, 10)})
 	assert.True(t, s.Record.Array.Closing)
 
 	s, price = sweepWith(t, 19, spec.Job{Work: hours(10)})
-	s.laneEnds(0, 12*price, protocol.ShiftTasks{Begun: 2, Longest: hours(10)}, protocol.InHand{Task: 1})
+	s.laneEnds(0, 12*price, protocol.ShiftTasks{Begun: 2, Times: timed(1, 10)}, protocol.InHand{Task: 1})
 	assert.Len(t, s.Record.Array.Lanes, 2, "a task that was begun may need less")
 }
 
@@ -76,14 +102,15 @@ func TestAShortBudgetIsNotSpreadOverASharedVM(t *testing.T) {
 }
 
 func TestALaneLeavesItsArrayWhatWouldNotFinishATask(t *testing.T) {
-	end := func(lane protocol.Lane, longest float64) State {
+	end := func(lane protocol.Lane, times protocol.TaskTimes) State {
 		s := newStory(t, spec.Job{Budget: 30})
 		s.Record.Lane = &lane
 		s.report(1, running).now = s.now.Add(time.Hour)
-		s.report(1, protocol.Report{Phase: protocol.PhaseRunning, Ending: protocol.EndMoved, Tasks: protocol.ShiftTasks{Longest: hours(longest)}})
+		s.report(1, protocol.Report{Phase: protocol.PhaseRunning, Ending: protocol.EndMoved, Tasks: protocol.ShiftTasks{Times: times}})
 		return s.vanish(1, History{}).Record.State
 	}
-	assert.Equal(t, Provisioning, end(protocol.Lane{Slots: 1}, 1))
-	assert.Equal(t, Failed, end(protocol.Lane{Slots: 1}, 10))
-	assert.Equal(t, Failed, end(protocol.Lane{Slots: 1, Trial: true}, 1))
+	assert.Equal(t, Provisioning, end(protocol.Lane{Slots: 1}, timed(1, 1)))
+	assert.Equal(t, Failed, end(protocol.Lane{Slots: 1}, timed(1, 10)))
+	assert.Equal(t, Failed, end(protocol.Lane{Slots: 1, Trial: true}, timed(3, 1)))
+	assert.Equal(t, Provisioning, end(protocol.Lane{Slots: 1, Trial: true}, timed(1, 1)))
 }

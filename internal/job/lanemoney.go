@@ -15,14 +15,14 @@ import (
 func (r *Record) tasksTold() (all protocol.ShiftTasks) {
 	for _, a := range r.Attempts {
 		all.Begun += a.Report.Tasks.Begun
-		all.Longest = max(all.Longest, a.Report.Tasks.Longest)
+		all.Times = all.Times.Plus(a.Report.Tasks.Times)
 	}
 	return all
 }
 
 // finishesATask reports whether some money pays for a lane's VM to start, and run one task to its end.
 func (d *decider) finishesATask(offer placement.Offer, money float64) bool {
-	taskTime := time.Duration(max(d.Lane.TaskTime, d.tasksTold().Longest))
+	taskTime := time.Duration(max(d.Lane.TaskTime, d.tasksTold().Times.Longest))
 	return d.timing().USDFor(offer, taskTime) <= money+rounding
 }
 
@@ -44,12 +44,12 @@ func (d *decider) handsMoneyBack() bool {
 	if d.Lane == nil || d.Job.Budget == 0 || len(d.Attempts) == 0 {
 		return false
 	}
-	learnt := d.tasksTold().Longest
-	if d.Lane.Trial && learnt > 0 {
+	learnt := d.tasksTold().Times
+	if d.Lane.Trial && learnt.Fair(d.Lane.Timeout) {
 		return true
 	}
 	// A new lane would not know of a lost VM, so the task that took it down would never be given up.
-	if d.lastAttempt().Outcome == OutcomeLost || d.spare() != nil || cmp.Or(d.Lane.TaskTime, learnt) == 0 {
+	if d.lastAttempt().Outcome == OutcomeLost || d.spare() != nil || cmp.Or(d.Lane.TaskTime, learnt.Longest) == 0 {
 		return false
 	}
 	money := d.budgetPurse().left

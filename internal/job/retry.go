@@ -54,7 +54,7 @@ func (r *Record) Retried(asked spec.Reference, market placement.Market, publishe
 	}
 	if !fresh && r.IsArray() {
 		submission.Retry.Only, submission.Retry.Earlier = r.Array.Undone, r.Lineage()
-		submission.Retry.LongestTask = r.longestTask()
+		submission.Retry.TaskTimes = r.taskTimes()
 	}
 	return submission, nil
 }

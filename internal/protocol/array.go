@@ -30,16 +30,15 @@ type Lane struct {
 	Start []Snapshot `json:"start,omitempty"`
 	// TaskTime is how long an array with a budget expects a task to take, if it can tell.
 	TaskTime spec.Duration `json:"task_time,omitzero"`
-	// Trial has the lane end once a task has succeeded, as other lanes wait for its money and for what it has learnt.
+	// Trial has the lane end once it has timed a fair sample of tasks, as other lanes wait for its money and for what it has learnt.
 	Trial bool `json:"trial,omitzero"`
 }
 
 // ShiftTasks is what a lane's agent tells of its tasks, by which a budget is shared out.
 type ShiftTasks struct {
 	// Begun counts those that no earlier VM had taken.
-	Begun int `json:"begun,omitzero"`
-	// Longest is the most time that one has taken to succeed.
-	Longest spec.Duration `json:"longest,omitzero"`
+	Begun int       `json:"begun,omitzero"`
+	Times TaskTimes `json:"times,omitzero"`
 }
 
 // TaskPlace is a task's index, and the size of its array.

@@ -104,8 +104,8 @@ type Retry struct {
 	// Only holds the tasks that are left, and Earlier the arrays that ran the rest, newest first.
 	Only    TaskSet  `json:"only,omitempty"`
 	Earlier []string `json:"earlier,omitempty"`
-	// LongestTask is the most time that a task of theirs took to succeed.
-	LongestTask spec.Duration `json:"longest_task,omitzero"`
+	// TaskTimes are those of the tasks that succeeded there.
+	TaskTimes TaskTimes `json:"task_times,omitzero"`
 }
 
 // EarlyCancel is a cancel that overtook its job. It holds only for a job published before it.

@@ -157,21 +157,29 @@ run: |
 	assert.Equal(t, []string{"lost", "lost", "succeeded"}, c.Finish("job.1", succeeded).Outcomes())
 }
 
-func TestAnArrayWithABudgetLearnsFromOneTaskAndThenOpensItsLanes(t *testing.T) {
+func TestAnArrayWithABudgetLearnsFromAFewTasksAndThenOpensItsLanes(t *testing.T) {
 	c := newCloud(t)
 	c.Do("local", "up", "--sweep", "1s")
 	c.Submit("job", `
-count: 3
+count: 5
 gpu: H100:8
-budget: 50
+regions: [us-central1]
+timeout: 2m
+budget: 3.5
 run: |
   `+until+`
-  touch "$HOST/ran-$MAYFLY_TASK_INDEX"; until_there end-$MAYFLY_TASK_INDEX`)
-	c.Await("job", "tries one task", says("until one shows how many the budget pays for"))
+  touch "$HOST/ran-$MAYFLY_TASK_INDEX"
+  case $MAYFLY_TASK_INDEX in
+    0) ;;
+    1) sleep 12;; # a tenth of the timeout
+    *) until_there end-$MAYFLY_TASK_INDEX;;
+  esac`)
+	c.Until("the third task runs", func() bool { return c.Exists("ran-2") })
+	c.Await("job", "is still on trial", says("until the first few show how many the budget pays for"))
 	assert.Equal(t, 1, c.API().VMsRequested())
-	c.Write("end-0", "")
-	c.Until("the others run side by side", func() bool { return c.Exists("ran-1") && c.Exists("ran-2") })
-	c.Write("end-1", "")
 	c.Write("end-2", "")
+	c.Until("the others run side by side", func() bool { return c.Exists("ran-3") && c.Exists("ran-4") })
+	c.Write("end-3", "")
+	c.Write("end-4", "")
 	c.Finish("job", succeeded)
 }
