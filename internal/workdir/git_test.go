@@ -4,6 +4,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -115,6 +116,24 @@ func TestUntrackedCredentialsStayAndAreNamed(t *testing.T) {
 		named = append(named, omission.Path)
 	}
 	assert.Equal(t, []string{".env", "a/.env.local", "a/deploy", "a/id_rsa", "a/prod.env", "sa.json"}, named)
+}
+
+func TestCredentialsAreKnownInOtherShapes(t *testing.T) {
+	const key = "-----BEGIN " + "PRIVATE KEY-----\nmade-up\n-----END PRIVATE KEY-----\n"
+	utf16 := func(text string) string { return "\xff\xfe" + strings.Join(strings.Split(text, ""), "\x00") + "\x00" }
+	listing := scan(t, tree(t, map[string]string{
+		".env~": "", "#.env#": "", "id_rsa.bak": "", ".aws/credentials.old": "", "a.env~": "SMTP_PASS=x", "b.env": "DB=mysql://u:p@h/d",
+		"c.env": utf16("API_KEY=x"), "key.json": utf16(`{"type": "authorized_user"}`), "noted": "# ours\n" + key + "# end", "titled": "Ours:\n" + key,
+		"plain.env": "URL=http://h:80/a@b\n# TOKEN=x", "quote.py": "k = '''\n" + key + "'''",
+	}))
+	assert.Equal(t, []string{"plain.env", "quote.py"}, paths(listing))
+}
+
+func TestOnlyItsNameBringsACredentialBack(t *testing.T) {
+	const key = `{"type": "service_account"}`
+	listing := scan(t, tree(t, map[string]string{".mayflyignore": "*\n!*.json\n!**/b.json", "a.json": key, "b.json": key, "c.json": "{}"}))
+	assert.Equal(t, []string{"b.json", "c.json"}, paths(listing))
+	assert.True(t, slices.ContainsFunc(listing.Omitted, func(o Omission) bool { return o.Path == "a.json" && o.Credential }))
 }
 
 func TestLinksThatLeaveAreNamedAndNotFollowed(t *testing.T) {

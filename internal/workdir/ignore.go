@@ -25,6 +25,8 @@ type verdict struct {
 	// source is the file and the line that decided.
 	source   string
 	excluded bool
+	// byName means that the line spells out the path's last part, with no wildcard.
+	byName bool
 }
 
 // rule is one line of an ignore file.
@@ -74,6 +76,7 @@ func parseRule(line string) (r rule, ok bool) {
 	glob, negated := strings.CutPrefix(glob, "!")
 	r.excluded = !negated
 	glob, r.foldersOnly = strings.CutSuffix(glob, "/")
+	r.byName = !pattern.HasMeta(path.Base(glob), 0)
 	if !strings.Contains(glob, "/") {
 		glob = "**/" + glob
 	}

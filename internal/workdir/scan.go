@@ -139,7 +139,8 @@ func (l *Listing) consider(name string, info fs.FileInfo, s scope) error {
 	switch {
 	case own.excluded:
 		l.Omitted = append(l.Omitted, Omission{Path: name, Reason: own.source})
-	case own != verdict{}:
+	// Whoever writes !*.json is not thinking of a key.
+	case own != verdict{} && (credential == "" || own.byName):
 		s.admitted = s.admitted || ignored.excluded
 		s.trackedOnly = verdict{}
 		return l.take(name, info, s)
