@@ -81,7 +81,7 @@ func Import(data []byte, o Options) (Result, error) {
 		return importPipeline(documents, o.ID)
 	}
 	c := newConversion()
-	c.job.ID = o.ID
+	c.job.ID, c.set = o.ID, o.Set
 	return c.convert(c.wrap(documents[0], ""))
 }
 
@@ -128,6 +128,8 @@ type conversion struct {
 	market placement.Market
 	job    spec.Job
 	wanted hardware
+	// set holds the values that the user gave to placeholders.
+	set map[string]string
 	// preparations open setup: they put files where the other tool would have.
 	preparations []string
 	// folders are the paths in the working directory that have been given out.

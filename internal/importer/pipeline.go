@@ -89,6 +89,15 @@ func stageID(pipeline, task string, number int, taken []string) string {
 	return id
 }
 
+// inheritFunction leaves alone a folder that was restored after a preemption, as that is newer.
+// The marker is saved with a copy that was cut short, so that the next attempt makes it again.
+const inheritFunction = `start_from() {  # copies the folder $1 into $2, once
+  [ -z "$(ls -A "$2/")" ] || [ -e "$2/.copy-unfinished" ] || return 0
+  touch "$2/.copy-unfinished"
+  cp -Rf "$1/." "$2/"
+  rm "$2/.copy-unfinished"
+}`
+
 // inherit starts a folder with what an earlier stage left in the same storage, and returns that stage's ID, if there is one.
 func (c *conversion) inherit(storage, folder string) string {
 	if c.stage.id == "" || storage == "" {
@@ -105,8 +114,6 @@ func (c *conversion) inherit(storage, folder string) string {
 	input := path.Join(attachedDir, "stage-"+earlier.stageID)
 	put(&c.job.Inputs, input, "job:"+earlier.stageID)
 	c.job.After = appendNew(c.job.After, earlier.stageID)
-	// After a preemption the folder has been restored, and is newer.
-	c.preparations = append(c.preparations,
-		fmt.Sprintf(`[ -n "$(ls %s/)" ] || cp -R %s/. %[1]s/`, quote(folder), quote(path.Join(input, earlier.folder))))
+	c.preparations = append(appendNew(c.preparations, inheritFunction), "start_from "+quote(path.Join(input, earlier.folder), folder))
 	return earlier.stageID
 }

@@ -36,6 +36,22 @@ func execute(t *testing.T, home, file string) (output string, status int) {
 	return output, status
 }
 
+func TestAStageCopiesSharedStorageUntilItHasAllOfIt(t *testing.T) {
+	const stage = "file_mounts: {data: {name: shared}}\nrun: a\n"
+	setup, dir := imported(t, stage+"---\n"+stage).Jobs[1].Setup.Script, t.TempDir()
+	bash := func(script string) string {
+		cmd := exec.Command("bash", "-e", "-c", script)
+		cmd.Dir = dir
+		output, _ := cmd.CombinedOutput() // One is meant to be cut short.
+		return string(output)
+	}
+	bash("mkdir -p attached/stage-pipeline-1/data; echo whole > attached/stage-pipeline-1/data/a")
+	bash("cp() { echo half > data/a; exit 1; }\n" + setup)
+	require.Equal(t, "half\n", bash("cat data/a"))
+	assert.Equal(t, "a\nwhole\n", bash(setup+"ls -A data/; cat data/a"))
+	assert.Equal(t, "newer\n", bash("echo newer > data/a\n"+setup+"cat data/a"))
+}
+
 func TestScriptsBehaveAsInTheirOwnTool(t *testing.T) {
 	const dstack, batch = "type: task\n", "taskGroups:\n- taskSpec:\n    runnables:\n"
 	for name, c := range map[string]struct {

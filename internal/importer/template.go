@@ -19,8 +19,8 @@ var (
 	// A placeholder is marked as for envsubst, or with brackets. Google's manual writes a bare NAME.
 	markedName = regexp.MustCompile(`\$\{(\w+)\}|\$(\w+)|<(\w[\w -]*)>|\{\{ *(\w+) *\}\}`)
 	anyName    = regexp.MustCompile(markedName.String() + `|\$\{\w+|\b([A-Z][A-Z0-9_]*)\b`)
-	// surePlaceholder can be nothing else, outside a script.
-	surePlaceholder = regexp.MustCompile(`\$\{(\w+)\}|<([A-Z][A-Z0-9_ -]*)>`)
+	// notForAShell matches the placeholders that mean nothing to a shell, and are unlikely to be another program's.
+	notForAShell = regexp.MustCompile(`^\s*(<[A-Z][A-Z0-9_ -]*>|\{\{ *\w+ *\}\})\s*$|\{\{ *[A-Z][A-Z0-9_]* *\}\}`)
 
 	endsInJSONKey = regexp.MustCompile(`[^\\]"\s*:\s*$`)
 	followsAKey   = regexp.MustCompile(`^("\s*:|:\s|=)`)
@@ -101,15 +101,17 @@ var scriptPath = regexp.MustCompile(`(?i)\.(script\.text|commands\[\d+\]|options
 
 // checkPlaceholders refuses a Batch job that would carry a placeholder over. What no rule reads needs no value.
 func (c *conversion) checkPlaceholders(v *value) {
-	for _, match := range surePlaceholder.FindAllStringSubmatch(v.Text, -1) {
-		advice := fmt.Sprintf("--set %s=VALUE", quote(match[1]+match[2]))
-		switch {
-		case !v.used:
-		case !scriptPath.MatchString(v.path):
+	for _, match := range markedName.FindAllStringSubmatch(v.Text, -1) {
+		name := strings.Join(match[1:], "")
+		advice := fmt.Sprintf("--set %s=VALUE", quote(name))
+		isMatch := func(found string) bool { return strings.TrimSpace(found) == match[0] }
+		switch _, given := c.set[name]; {
+		case !v.used || given: // What still looks like one that was given is its value.
+		case !scriptPath.MatchString(v.path) || slices.ContainsFunc(notForAShell.FindAllString(v.Text, -1), isMatch):
 			// What else was said of it only follows from this.
 			c.refusals = slices.DeleteFunc(c.refusals, func(p spec.Problem) bool { return strings.HasPrefix(p.Message, v.path+`: "`) })
 			c.refuse(v, "%s has no value; add %s", match[0], advice)
-		case match[0] == strings.TrimSpace(v.Text):
+		case isMatch(v.Text):
 			c.note(v, "if %s is a placeholder, add %s", match[0], advice)
 		}
 	}

@@ -1,6 +1,7 @@
 package importer
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 
@@ -40,6 +41,24 @@ func TestATemplateTakesValues(t *testing.T) {
 	_, err = Import([]byte(batchTemplate), Options{Set: map[string]string{"CUONT": "3"}})
 	require.ErrorContains(t, err, "no placeholder called CUONT")
 	assert.Equal(t, Batch, Recognise([]byte(batchTemplate)))
+}
+
+func TestNoKindOfPlaceholderIsCarriedOver(t *testing.T) {
+	file := func(label, script string) []byte {
+		return fmt.Appendf(nil, `{"labels": {"a": %q}, "taskGroups": [{"taskSpec": {"runnables": [{"script": {"text": %q}}]}}]}`, label, script)
+	}
+	for _, written := range []string{"${X}", "$X", "<X>", "{{X}}", "a-{{ X }}"} {
+		_, err := Import(file(written, "true"), Options{})
+		require.ErrorContains(t, err, "add --set X=VALUE", written)
+	}
+	_, err := Import(file("b", "echo $X ${X} $1 '<X>' '{{.Id}}' '{{x}}'"), Options{})
+	require.NoError(t, err, "these are the script's own")
+
+	_, err = Import(file("b", "echo {{X}}"), Options{})
+	require.ErrorContains(t, err, "add --set X=VALUE")
+	result, err := Import(file("b", "echo {{X}}"), Options{Set: map[string]string{"X": "{{X}}"}})
+	require.NoError(t, err)
+	assert.Contains(t, result.Job.Run.Script, "echo {{X}}")
 }
 
 func TestAPipelineIsJoinedWithAfter(t *testing.T) {
