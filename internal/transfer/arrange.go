@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"strings"
 
+	"github.com/cespare/xxhash/v2"
 	"golang.org/x/text/unicode/norm"
 
 	"mayfly.dev/mayfly/internal/store"
@@ -57,13 +58,13 @@ func arrange(objects []Placed, spell func(string) string) (arrangement, error) {
 		}
 		folder := name
 		if isFolder {
-			plan.folders = append(plan.folders, name)
+			plan.folders = append(plan.folders, shortened(name))
 		} else {
 			folder = path.Dir(name)
 			candidates = append(candidates, object)
 		}
 		for ; folder != "." && !parents[folder]; folder = path.Dir(folder) {
-			parents[folder], taken[spell(folder)] = true, true
+			parents[folder], taken[spell(shortened(folder))] = true, true
 		}
 	}
 
@@ -73,7 +74,7 @@ func arrange(objects []Placed, spell func(string) string) (arrangement, error) {
 		switch {
 		case file.Size == 0 && parents[file.Path]:
 			// Some tools mark a folder with an empty object of its name.
-		case file.Path != cleanPath(file.Path) || taken[spell(file.Path)]:
+		case file.Path != shortened(cleanPath(file.Path)) || taken[spell(file.Path)]:
 			later = append(later, file)
 		default:
 			taken[spell(file.Path)] = true
@@ -82,12 +83,14 @@ func arrange(objects []Placed, spell func(string) string) (arrangement, error) {
 	}
 	for _, file := range later {
 		wanted := cleanPath(file.Path)
-		file.Path = wanted
+		file.Path = shortened(wanted)
 		for n := 2; taken[spell(file.Path)]; n++ {
 			extension := path.Ext(wanted)
-			file.Path = fmt.Sprintf("%s~%d%s", strings.TrimSuffix(wanted, extension), n, extension)
+			file.Path = shortened(fmt.Sprintf("%s~%d%s", strings.TrimSuffix(wanted, extension), n, extension))
 		}
-		if file.Path != wanted {
+		if shortened(wanted) != wanted {
+			plan.warnings = append(plan.warnings, fmt.Sprintf("the object %q is written to %q, as its name is too long for a disk", file.Name, file.Path))
+		} else if file.Path != wanted {
 			plan.warnings = append(plan.warnings, fmt.Sprintf("the object %q is written to %q, as %q is taken", file.Name, file.Path, wanted))
 		}
 		taken[spell(file.Path)] = true
@@ -97,6 +100,29 @@ func arrange(objects []Placed, spell func(string) string) (arrangement, error) {
 }
 
 func cleanPath(name string) string { return filepath.ToSlash(filepath.Clean("./" + name)) }
+
+const (
+	// maxFileName is what disks allow for one part of a path, in bytes. Storage allows four times as much.
+	maxFileName = 255
+	// maxExtension bounds what is taken for an extension, and kept.
+	maxExtension = 16
+)
+
+// shortened cuts each part of a path that no disk would take. A hash of the whole part keeps it apart from others.
+func shortened(name string) string {
+	parts := strings.Split(name, "/")
+	for i, part := range parts {
+		if len(part) <= maxFileName {
+			continue
+		}
+		end := fmt.Sprintf("~%016x", xxhash.Sum64String(part))
+		if extension := path.Ext(part); len(extension) <= maxExtension {
+			end += extension
+		}
+		parts[i] = strings.ToValidUTF8(part[:maxFileName-len(end)], "") + end
+	}
+	return strings.Join(parts, "/")
+}
 
 // spellingIn tries whether a folder tells capitals from small letters, and two ways to write an accent
 // from each other. A Mac's does neither. The function returned removes the differences that do not count.

@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strings"
 	"sync"
 	"syscall"
 	"testing"
@@ -142,4 +143,19 @@ func TestEmptyFoldersAndEscapedNamesComeBack(t *testing.T) {
 	require.NoError(t, err)
 	require.NoError(t, mover.UploadFiles(t.Context(), root.Name(), files, "out/", func(string) {}))
 	assert.Equal(t, map[string]string{"model/variables": "/", "a%0Ab%": "1", "a%0Ab": "2", "%0A%250A": "3", "%250A%0A": "4"}, download(t, mover, "out/"))
+}
+
+func TestNamesTooLongForADiskComeBackShorter(t *testing.T) {
+	mover := transfer.Mover{Bucket: fixture.NewStore(t, nil).Bucket}
+	long := strings.Repeat("é", 140)
+	for name, content := range map[string]string{long + "1.txt": "1", long + "2.txt": "2", long + "/a.txt": "3", long + "/b.txt": "4"} {
+		_, err := mover.PutBytes(t.Context(), []byte(content), "out/"+name)
+		require.NoError(t, err)
+	}
+	var contents []string
+	for name, content := range download(t, mover, "out/") {
+		assert.Regexp(t, `^é+~\w+(/[ab])?\.txt$`, name)
+		contents = append(contents, content)
+	}
+	assert.ElementsMatch(t, []string{"1", "2", "3", "4"}, contents)
 }
