@@ -37,6 +37,7 @@ func (t *attempt) startSaving(ctx context.Context, box Sandbox) *saving {
 		Prefix: func(sequence int) string { return protocol.SnapshotPrefix(t.job.ID, t.order.Attempt, sequence) },
 		Warn:   func(message string) { t.warnNow(ctx, message) },
 		Announce: func(ctx context.Context, kept []protocol.Snapshot) error {
+			kept = t.reporter.presentableSnapshots(kept)
 			t.reporter.update(func(r *protocol.Report) { r.Snapshots = kept })
 			err := t.reporter.send(ctx)
 			if err == nil && t.onSaved != nil && len(kept) > 0 {

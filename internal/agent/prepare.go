@@ -78,7 +78,7 @@ func (t *attempt) restore(ctx context.Context) error {
 		if errors.Is(err, snapshot.ErrDamaged) {
 			t.reporter.warn(err.Error() + "; falling back")
 		} else if err != nil {
-			return fmt.Errorf("restore checkpoint %s: %w", candidate.Path, err)
+			return fmt.Errorf("restore checkpoint %s: %w", candidate.Name(), err)
 		}
 		whole, err := t.meetInTime(ctx, fmt.Sprint("restore-", i), fmt.Sprint(err == nil))
 		if err != nil {
@@ -87,7 +87,7 @@ func (t *attempt) restore(ctx context.Context) error {
 		if !slices.Contains(whole, "false") {
 			t.restored = restored
 			t.reporter.update(func(r *protocol.Report) {
-				r.Restored, r.RestoredFrom, r.Start.Restore = candidate.Path, candidate, since(began)
+				r.Restored, r.RestoredFrom, r.Start.Restore = candidate.Name(), candidate, since(began)
 			})
 			return nil
 		}

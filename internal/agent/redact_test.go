@@ -13,6 +13,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"pgregory.net/rapid"
+
+	"mayfly.dev/mayfly/internal/protocol"
 )
 
 func redact(t require.TestingT, secrets map[string]string, writes ...string) string {
@@ -55,6 +57,23 @@ func TestSecretsAreHiddenAsBashQuotesThem(t *testing.T) {
 			assert.NotContains(t, redact(t, map[string]string{"S": secret}, string(output)), "right")
 		}
 	}
+}
+
+func TestSecretsAreHiddenAsURLsJSONAndBytesQuoteThem(t *testing.T) {
+	for _, printed := range []string{
+		`a/b%2B%C3%A9%20%27c`, `a%2Fb%2B%C3%A9%20'c`, `a/b+%C3%A9%20'c`, `a%2Fb+%C3%A9%20%27c`, `a%2Fb%2B%C3%A9%20%27c`,
+		`a\/b+é 'c`, `a\/b+\u00e9 'c`, `a/b+\xc3\xa9 'c`, `a/b+\xc3\xa9 \'c`,
+	} {
+		assert.Equal(t, redacted, redact(t, map[string]string{"S": "a/b+é 'c"}, printed))
+	}
+}
+
+func TestACheckpointIsShownWithoutTheSecretInItsName(t *testing.T) {
+	r := newReporter(nil, "", slog.Default(), time.Now)
+	r.hide(map[string]string{"TOKEN": "hf_x"})
+	saved := r.presentableSnapshots([]protocol.Snapshot{{Path: "2-hf_x", Skipped: []string{"1-hf_x"}}})[0]
+	assert.Equal(t, "2-hf_x", saved.Path, "a restore needs it")
+	assert.Equal(t, protocol.Snapshot{Path: "2-[secret]", Skipped: []string{"1-[secret]"}}, saved.ForShow())
 }
 
 func TestTheValuesOfAJSONSecretAreHidden(t *testing.T) {

@@ -227,6 +227,22 @@ func (r *reporter) presentable(text string) string {
 	return clip(redactText(text, hidden))
 }
 
+// presentableSnapshots hides secrets in the names of checkpoints. The true path stays too, as a restore needs it.
+func (r *reporter) presentableSnapshots(snapshots []protocol.Snapshot) []protocol.Snapshot {
+	snapshots = slices.Clone(snapshots)
+	for i := range snapshots {
+		s := &snapshots[i]
+		if shown := r.presentable(s.Path); shown != s.Path {
+			s.ShownPath = shown
+		}
+		s.Skipped = slices.Clone(s.Skipped)
+		for j, name := range s.Skipped {
+			s.Skipped[j] = r.presentable(name)
+		}
+	}
+	return snapshots
+}
+
 func clip(text string) string {
 	if len(text) <= maxText {
 		return text

@@ -102,6 +102,7 @@ func jsonParts(value any, shortest int) (parts []string) {
 var (
 	escapedByPrintf  = regexp.MustCompile("[ '\"\\\\|&;()<>!{}*\\[?\\]^$`,]|^[~#]")
 	escapedInDoubles = regexp.MustCompile("[\"\\\\$`]")
+	reprEscapes      = strings.NewReplacer(`\`, `\\`, "\n", `\n`, "\r", `\r`, "\t", `\t`)
 	dollarEscapes    = strings.NewReplacer(`\`, `\\`, `'`, `\'`, "\n", `\n`, "\r", `\r`, "\t", `\t`, "\x1b", `\E`)
 )
 
@@ -114,7 +115,7 @@ func quotings(text string) []string {
 	inJSON := unquoted(strings.TrimSpace(plainJSON.String()))
 	goJSON, _ := json.Marshal(text)
 	inDollars := dollarEscapes.Replace(text)
-	return []string{
+	forms := []string{
 		text,
 		strings.ReplaceAll(text, `'`, `'\''`),  // set -x
 		strings.ReplaceAll(text, `'`, `'"'"'`), // dash, and Python's shlex
@@ -122,23 +123,54 @@ func quotings(text string) []string {
 		escapedInDoubles.ReplaceAllString(text, `\${0}`), // export -p
 		inDollars,                                // bash's $'...', and Python's repr
 		strings.ReplaceAll(inDollars, `\'`, `'`), // repr, between double quotes
-		withOctalEscapes(inDollars),              // $'...' without a UTF-8 locale
+		withByteEscapes(inDollars, `\%03o`),      // $'...' without a UTF-8 locale
 		inJSON,
 		withUnicodeEscapes(inJSON), // Python's json
 		unquoted(string(goJSON)),
 		unquoted(strconv.Quote(text)), // the agent's own messages
+		strings.ReplaceAll(inJSON, "/", `\/`),
+		strings.ReplaceAll(withUnicodeEscapes(inJSON), "/", `\/`), // PHP's json
 		url.QueryEscape(text),
-		strings.ReplaceAll(url.QueryEscape(text), "+", "%20"),
 	}
+	for _, inRepr := range []string{reprEscapes.Replace(text), strings.ReplaceAll(reprEscapes.Replace(text), "'", `\'`)} {
+		forms = append(forms, withByteEscapes(inRepr, `\x%02x`)) // Python's bytes
+	}
+	for _, kept := range keptInURLs {
+		forms = append(forms, percentEncoded(text, kept))
+	}
+	return forms
+}
+
+// keptInURLs holds, for each common encoder, the punctuation that it leaves as it is.
+var keptInURLs = []string{
+	"",                    // curl, and Python's quote with safe=""
+	"/",                   // Python's quote
+	"!'()*",               // encodeURIComponent
+	"!'()*;/?:@&=+$,#",    // encodeURI
+	"!'()*;/?:@&=+$,#[]%", // Python's requests
+	"$&+=:@",              // a segment of a path, in Go
+	"$&+=,;",              // a password, in Go
+}
+
+func percentEncoded(text, kept string) string {
+	var out strings.Builder
+	for _, b := range []byte(text) {
+		if strings.IndexByte(kept, b) >= 0 {
+			out.WriteByte(b)
+		} else {
+			out.WriteString(strings.ReplaceAll(url.QueryEscape(string([]byte{b})), "+", "%20"))
+		}
+	}
+	return out.String()
 }
 
 func unquoted(text string) string { return text[1 : len(text)-1] }
 
-func withOctalEscapes(text string) string {
+func withByteEscapes(text, format string) string {
 	var out strings.Builder
 	for _, b := range []byte(text) {
 		if b < ' ' || b > '~' {
-			fmt.Fprintf(&out, `\%03o`, b)
+			fmt.Fprintf(&out, format, b)
 		} else {
 			out.WriteByte(b)
 		}

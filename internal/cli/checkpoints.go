@@ -41,6 +41,9 @@ func (a *app) checkpointsCommand() *cobra.Command {
 			case err != nil:
 				return err
 			case a.json:
+				for i, saved := range checkpoints {
+					checkpoints[i].Snapshot = saved.ForShow()
+				}
 				return a.printJSON(checkpoints)
 			case len(checkpoints) == 0:
 				a.say("Job %s has no durable checkpoint.", args[0])
@@ -58,9 +61,9 @@ func (a *app) checkpointsCommand() *cobra.Command {
 // labelled is a checkpoint's path, with a warning if nothing proved it whole.
 func labelled(saved protocol.Snapshot) string {
 	if saved.Unverified {
-		return saved.Path + " (unverified)"
+		return saved.Name() + " (unverified)"
 	}
-	return saved.Path
+	return saved.Name()
 }
 
 func (a *app) chooseCheckpoint(ctx context.Context, c *client.Client, id string, o downloadOptions) (job.Checkpoint, error) {
@@ -71,7 +74,8 @@ func (a *app) chooseCheckpoint(ctx context.Context, c *client.Client, id string,
 	checkpoints = slices.DeleteFunc(checkpoints, func(saved job.Checkpoint) bool {
 		return o.attempt > 0 && (saved.Attempt == nil || *saved.Attempt != o.attempt)
 	})
-	switch i := slices.IndexFunc(checkpoints, func(saved job.Checkpoint) bool { return saved.Path == filepath.Clean(o.checkpoint) }); {
+	wanted := filepath.Clean(o.checkpoint)
+	switch i := slices.IndexFunc(checkpoints, func(saved job.Checkpoint) bool { return saved.Path == wanted || saved.Name() == wanted }); {
 	case i >= 0:
 		return checkpoints[i], nil
 	case len(checkpoints) > 0:
@@ -93,7 +97,7 @@ func (a *app) downloadCheckpoint(ctx context.Context, c *client.Client, o downlo
 		return err
 	}
 	wanted := filepath.ToSlash(filepath.Clean(o.checkpoint))
-	if wanted == latestCheckpoint {
+	if wanted == latestCheckpoint || wanted == chosen.Name() {
 		wanted = chosen.Path
 	}
 	if !filepath.IsLocal(wanted) {

@@ -83,7 +83,7 @@ func (a *app) dryRun(d draft) error {
 		gpu, whose = p.Lanes[0].GPU, ", for each task, on VMs"
 		a.print("%s, on %s.\n", show.Counted(p.Tasks, "task"), lanesText(p.Lanes))
 		if p.Job.Budget > 0 {
-			a.print("Only as many start as the budget can see through, going by work, or else by the timeout until a task has succeeded.\n")
+			a.print("Only as many start as the budget can see through, going by work, or else by the timeout until the first few have succeeded.\n")
 		}
 	case p.Job.Nodes > 1:
 		whose = ", on each node"

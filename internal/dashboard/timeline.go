@@ -114,7 +114,7 @@ func (t *timeline) add(row *chart.Row, record *job.Record, i int, a job.AttemptS
 		t.Checkpoints = append(t.Checkpoints, saved)
 		row.Events = append(row.Events, chart.Event{
 			Class: "checkpoint", Symbol: chart.Diamond, At: within(snapshot.SavedAt, began, end),
-			Tip: fmt.Sprintf("Checkpoint %s\n%s, saved %s", clip(60, snapshot.Path), saved.Size, moment(snapshot.SavedAt)),
+			Tip: fmt.Sprintf("Checkpoint %s\n%s, saved %s", clip(60, snapshot.Name()), saved.Size, moment(snapshot.SavedAt)),
 		})
 	}
 	if attempt.Outcome == job.OutcomePreempted || attempt.Outcome == job.OutcomeLost {

@@ -191,7 +191,7 @@ func (d *decider) broke() bool {
 func (d *decider) brokeMessage() string {
 	saved := "it has no checkpoint; to start again"
 	if newest := newestCheckpoint(d.history().forRetry()); newest != nil {
-		saved = "checkpoint " + newest.Path + " is saved; to go on"
+		saved = "checkpoint " + newest.Name() + " is saved; to go on"
 	}
 	limit, option := d.limitText()
 	return fmt.Sprintf("the job has used up %s, and %s: mayfly retry %s%s", limit, saved, d.ID, option)

@@ -61,13 +61,13 @@ func (h *history) fallBack(a *Attempt) {
 }
 
 func newFallback(suspect protocol.Snapshot, older []protocol.Snapshot) Fallback {
-	f := Fallback{From: suspect.Path}
+	f := Fallback{From: suspect.Name()}
 	from, to := "snapshot of settings and logs", "its start"
 	if suspect.IsCheckpoint() {
-		from = "checkpoint " + suspect.Path
+		from = "checkpoint " + suspect.Name()
 	}
 	if len(older) > 0 && older[0].IsCheckpoint() {
-		f.To, to = &older[0].Path, "the checkpoint before ("+older[0].Path+")"
+		f.To, to = new(older[0].Name()), "the checkpoint before ("+older[0].Name()+")"
 	}
 	f.Message = fmt.Sprintf("the command failed with no progress from the unverified %s, which may be torn; "+
 		"that is set aside, and the job runs once more from %s, using none of its retries", from, to)

@@ -26,9 +26,9 @@ func timed(count int, each float64) protocol.TaskTimes {
 	return protocol.TaskTimes{Count: count, Total: hours(float64(count) * each), Longest: hours(each)}
 }
 
-// laneEnds has the array find a lane released for want of money, after it has spent some.
-func (s *story) laneEnds(place int, spent float64, told protocol.ShiftTasks, inHand ...protocol.InHand) {
-	lane := &s.Record.Array.Lanes[place]
+// laneEnds has the array find its first lane released for want of money, after it has spent some.
+func (s *story) laneEnds(spent float64, told protocol.ShiftTasks, inHand ...protocol.InHand) {
+	lane := &s.Record.Array.Lanes[0]
 	lane.State, lane.Reason, lane.Released, lane.MostUSD, lane.Tasks = Failed, ReasonBudget, true, spent, told
 	s.Decision = Decide(s.Record, Observation{Array: ArraySighting{InHand: append([]protocol.InHand{}, inHand...)}}, s.now, s.policy)
 	require.GreaterOrEqual(s.t, s.Record.freeMoney(), -1e-6)
@@ -55,7 +55,7 @@ func TestWithoutAnEstimateAnArrayStartsFewAndLearns(t *testing.T) {
 	require.Len(t, s.Record.Array.Lanes, 2, "each can run for a whole timeout")
 	assert.True(t, s.Record.LaneSubmission(0).Lane.Trial)
 
-	s.laneEnds(0, 1.2*price, protocol.ShiftTasks{Begun: 2, Times: timed(3, 1)})
+	s.laneEnds(1.2*price, protocol.ShiftTasks{Begun: 2, Times: timed(3, 1)})
 	later := s.Record.Array.Lanes[2:]
 	require.Len(t, later, 6, "one for each task that is not begun")
 	assert.Equal(t, "job.lane0.r2", later[0].ID)
@@ -73,24 +73,24 @@ func TestQuickTasksAreNotTheMeasureOfAll(t *testing.T) {
 		"against work":       {work: hours(10), times: timed(20, 0.5)},
 	} {
 		s, price := sweepWith(t, 20, spec.Job{Work: c.work})
-		s.laneEnds(0, price, protocol.ShiftTasks{Begun: 1, Times: c.times})
+		s.laneEnds(price, protocol.ShiftTasks{Begun: 1, Times: c.times})
 		assert.Len(t, s.Record.Array.Lanes[1:], 1, name)
 	}
 }
 
 func TestTheLastOfTheMoneyIsNotHeldToWork(t *testing.T) {
 	s, price := sweepWith(t, 5, spec.Job{Work: hours(10)})
-	s.laneEnds(0, price, protocol.ShiftTasks{Begun: 1, Times: timed(1, 0.5)})
+	s.laneEnds(price, protocol.ShiftTasks{Begun: 1, Times: timed(1, 0.5)})
 	assert.Equal(t, hours(0.5), s.Record.LaneSubmission(1).Lane.TaskTime)
 }
 
 func TestWhatCannotFinishATaskIsNotSpent(t *testing.T) {
 	s, price := sweepWith(t, 19, spec.Job{Work: hours(10)})
-	s.laneEnds(0, 10.2*price, protocol.ShiftTasks{Begun: 1, Times: timed(1, 10)})
+	s.laneEnds(10.2*price, protocol.ShiftTasks{Begun: 1, Times: timed(1, 10)})
 	assert.True(t, s.Record.Array.Closing)
 
 	s, price = sweepWith(t, 19, spec.Job{Work: hours(10)})
-	s.laneEnds(0, 12*price, protocol.ShiftTasks{Begun: 2, Times: timed(1, 10)}, protocol.InHand{Task: 1})
+	s.laneEnds(12*price, protocol.ShiftTasks{Begun: 2, Times: timed(1, 10)}, protocol.InHand{Task: 1})
 	assert.Len(t, s.Record.Array.Lanes, 2, "a task that was begun may need less")
 }
 

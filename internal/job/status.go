@@ -131,7 +131,7 @@ func (r *Record) Status(dataBucket string, now time.Time) Status {
 		s.Attempts = append(s.Attempts, attempt)
 	}
 	if newest := newestCheckpoint(snapshotsOf(h.usable)); newest != nil {
-		s.Checkpoint, s.CheckpointAge = newest, new(seconds(cmp.Or(r.FinishedAt, now).Sub(writtenAt(*newest))))
+		s.Checkpoint, s.CheckpointAge = new(newest.ForShow()), new(seconds(cmp.Or(r.FinishedAt, now).Sub(writtenAt(*newest))))
 		s.KeepAdvice = r.keepAdvice(*newest)
 	}
 	// A signalled command's exit code says nothing about the job, least of all a 0.

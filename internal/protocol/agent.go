@@ -270,6 +270,8 @@ type Snapshot struct {
 	Prefix string `json:"prefix"`
 	// Path is the newest finished checkpoint's directory or file, relative to the checkpoint directory.
 	Path string `json:"path"`
+	// ShownPath is set if Path holds a secret, and has it hidden.
+	ShownPath string `json:"shown_path,omitzero"`
 	// Layout is how it was known to be finished. Unverified means that nothing proved it.
 	Layout     string    `json:"layout,omitzero"`
 	Unverified bool      `json:"unverified,omitzero"`

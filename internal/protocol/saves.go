@@ -1,9 +1,21 @@
 package protocol
 
-import "slices"
+import (
+	"cmp"
+	"slices"
+)
 
 // IsCheckpoint reports whether the snapshot holds something to resume from.
 func (s Snapshot) IsCheckpoint() bool { return s.Layout != LayoutNone }
+
+// Name is the checkpoint's path as people may see it.
+func (s Snapshot) Name() string { return cmp.Or(s.ShownPath, s.Path) }
+
+// ForShow returns the snapshot with no secret in it. It is not for restoring.
+func (s Snapshot) ForShow() Snapshot {
+	s.Path, s.ShownPath = s.Name(), ""
+	return s
+}
 
 // Resumed returns the path of the checkpoint that the attempt went on from, or "" if there was none.
 func (r *Report) Resumed() string {

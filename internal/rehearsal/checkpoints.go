@@ -52,7 +52,7 @@ func (e Evidence) restored() (checkpoint protocol.Snapshot, ok bool) {
 		return protocol.Snapshot{}, false
 	}
 	for _, checkpoint := range slices.Backward(e.Checkpoints(1)) {
-		if checkpoint.Path == *attempts[1].Restored {
+		if checkpoint.Name() == *attempts[1].Restored {
 			return checkpoint, true
 		}
 	}

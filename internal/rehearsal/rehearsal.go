@@ -135,7 +135,7 @@ func (r *Report) judgeSaving(e Evidence) Finding {
 	case len(saved) > 0 && saved[len(saved)-1].Unverified:
 		return r.judgeUnverified(saved[len(saved)-1], e.Checkpoints(2))
 	case len(saved) > 0:
-		return found(Yes, "checkpoint %s became durable (layout: %s)", saved[len(saved)-1].Path, saved[len(saved)-1].Layout)
+		return found(Yes, "checkpoint %s became durable (layout: %s)", saved[len(saved)-1].Name(), saved[len(saved)-1].Layout)
 	case !e.Preempted() && e.Status.State != job.Succeeded:
 		return found(Unknown, "the job stopped before any checkpoint")
 	}
@@ -154,7 +154,7 @@ func (r *Report) judgeSaving(e Evidence) Finding {
 // judgeUnverified allows for a job that has only just begun: a way of saving proves itself by being repeated.
 func (r *Report) judgeUnverified(checkpoint protocol.Snapshot, later []protocol.Snapshot) Finding {
 	if i := slices.IndexFunc(later, func(s protocol.Snapshot) bool { return !s.Unverified }); i >= 0 {
-		return found(Yes, "checkpoint %s became durable, unverified; the later %s was verified", checkpoint.Path, later[i].Path)
+		return found(Yes, "checkpoint %s became durable, unverified; the later %s was verified", checkpoint.Name(), later[i].Name())
 	}
 	r.suggest("nothing proved that %s was finished. That is usual for a job's first checkpoints, until its way of saving has repeated. "+
 		"To prove each from the first, save it in a directory of its own and create .mayfly-commit there last.", checkpoint.Path)
@@ -173,7 +173,7 @@ func (r *Report) judgeSigterm(e Evidence) Finding {
 		r.advise("Exit on SIGTERM, after saving if there is time. The next attempt cannot start while the job lingers.")
 		return found(Ignores, "it was still running %s after the signal, and was killed", took)
 	case len(saved) > 0 && saved[len(saved)-1].WrittenAt.After(sigterm.At):
-		return found(Saves, "it wrote %s after the signal, and was gone in %s", saved[len(saved)-1].Path, took)
+		return found(Saves, "it wrote %s after the signal, and was gone in %s", saved[len(saved)-1].Name(), took)
 	case len(saved) > 0:
 		r.suggest("save on SIGTERM. As it is, each preemption loses the work since the last checkpoint.")
 	}
