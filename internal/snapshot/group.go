@@ -211,8 +211,9 @@ func (s *Saver) addParts(u *upload, byRank map[int]reply) error {
 	if len(replies) < g.Nodes-1 && (!g.stateless || c.Partial || len(u.manifest.Parts) > 0) {
 		return fmt.Errorf("%w: a node went before it had saved its part", ErrUnfit)
 	}
-	if c.Partial && !sharded && !g.whole && slices.ContainsFunc(replies, func(r reply) bool { return r.Stopped }) {
-		return fmt.Errorf("%w: it looks like one node's part, and the job was stopped before any other node had one", ErrUnfit)
+	mayLackAPart := (sharded || (c.Partial && !g.whole)) && !c.Loose && !c.Complete
+	if mayLackAPart && slices.ContainsFunc(replies, func(r reply) bool { return r.Stopped && r.Unsure }) {
+		return fmt.Errorf("%w: it is in parts, and the job was stopped before every node had one", ErrUnfit)
 	}
 	if c.Lacks != nil {
 		if err := g.checkCovered(c, u.manifest); err != nil {

@@ -57,10 +57,10 @@ func (g *gang) work() {
 			return
 		}
 		g.step++
+		g.writeResults(g.step)
 		for _, w := range g.members {
 			// Nodes finish writing at different moments, and one may never.
 			w.step = g.step
-			w.writeResult()
 			if t.checkpoints && w == first {
 				w.checkpoint()
 			} else if t.checkpoints {
@@ -131,13 +131,15 @@ func (w *workspace) checkpoint() {
 	}
 }
 
-// writeResult leaves a result of the first step and of every tenth after it, which no later attempt writes again.
-// The first is also the best, which the first node notes beside its checkpoints.
-func (w *workspace) writeResult() {
-	if w.step%promise.ResultEvery == 1 {
-		w.folder.write(snapshot.OutputDir+"/"+promise.ResultName(w.step), promise.Result(w.brief.Rank, w.step))
-	}
-	if w.step == 1 && w.brief.Rank == 0 {
-		w.folder.write(snapshot.CheckpointDir+"/"+promise.BestFile, promise.Result(0, 1))
+// writeResults leaves a result of the first step and of every tenth after it, which no later attempt writes again. Every
+// node does, or a kept disk would lack it too. The first is also the best, which the first node notes beside its checkpoints.
+func (g *gang) writeResults(step int) {
+	for _, w := range g.members {
+		if step%promise.ResultEvery == 1 {
+			w.folder.write(snapshot.OutputDir+"/"+promise.ResultName(step), promise.Result(w.brief.Rank, step))
+		}
+		if step == 1 && w.brief.Rank == 0 {
+			w.folder.write(snapshot.CheckpointDir+"/"+promise.BestFile, promise.Result(0, 1))
+		}
 	}
 }

@@ -158,7 +158,7 @@ func (w *workspace) signal() {
 		w.later(d.between(time.Second, 40*time.Second), func() {
 			if w.step < w.task.steps {
 				w.step++
-				w.writeResult()
+				w.gang.writeResults(w.step)
 				w.checkpoint()
 			}
 			w.exit(0)

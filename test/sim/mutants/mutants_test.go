@@ -91,7 +91,7 @@ var mutants = map[string]mutant{
 	}, "by the deadline"},
 
 	"a sharded checkpoint counts without every part": {"internal/snapshot/group.go", []string{
-		`case r.Missing != "":`, `case r.Missing != "" && rank < 0:`, "c.Partial && !sharded && !g.whole &&", "false &&",
+		`case r.Missing != "":`, `case r.Missing != "" && rank < 0:`, "if mayLackAPart &&", "if mayLackAPart && false &&",
 	}, "no torn checkpoint|no changed result"},
 
 	"a survivor's error is blamed": {"internal/job/group.go", []string{

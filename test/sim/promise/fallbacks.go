@@ -21,6 +21,16 @@ func (j *job) freeFailures() (free int) {
 	return free
 }
 
+// mayGoBack reports whether the attempt before a run failed from an unverified snapshot, and was told of no later one.
+func (j *job) mayGoBack(run *Run) bool {
+	if len(j.runs) == 0 || j.runs[len(j.runs)-1].Attempt == run.Attempt {
+		return false
+	}
+	nodes := j.runsOf(j.runs[len(j.runs)-1].Attempt)
+	failed := slices.ContainsFunc(nodes, func(node *Run) bool { return node.fromUnverified && j.ending(node) == "failed" })
+	return failed && !slices.ContainsFunc(nodes, func(node *Run) bool { return node.toldSafe && len(node.committed) > 0 })
+}
+
 // noteRestore takes from an attempt's report whether it began with an unverified snapshot.
 func (j *job) noteRestore(attempt int, r report) {
 	for _, run := range j.runsOf(attempt) {

@@ -103,6 +103,9 @@ func (a *Auditor) checkRestored(j *job, run *Run) {
 			}
 		}
 	}
+	if j.mayGoBack(run) {
+		j.promisedStep = min(j.promisedStep, step)
+	}
 	switch {
 	case !whole:
 		a.breach(NoTornCheckpoint, j.id, "attempt %d of %s starts from %v, which no earlier attempt wrote", run.Attempt, j.id, run.Found)
