@@ -75,6 +75,9 @@ func (o rmOptions) matcher(now time.Time) (func(*job.Record) bool, error) {
 	if o.olderThan != "" && (age.UnmarshalText([]byte(o.olderThan)) != nil || age <= 0) {
 		err = badInput("--older-than: %q is not an age; write it like 90d or 12h", o.olderThan)
 	}
+	if months := spec.RefuseMonths(o.olderThan); months != nil {
+		err = badInput("--older-than: %v", months)
+	}
 	return func(r *job.Record) bool {
 		old := age == 0 || (r.State.Final() && now.Sub(r.FinishedAt) > time.Duration(age))
 		nothingLeft := r.Data.Removals > 0 && len(r.Data.Kept) == 0

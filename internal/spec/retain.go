@@ -21,6 +21,17 @@ const (
 
 var retainPattern = regexp.MustCompile(`^(forever|([\d.]+ *[dhmsDHMS] *)+)$`)
 
+// monthsPattern finds an M that no hours before it and no seconds after it show to be minutes.
+var monthsPattern = regexp.MustCompile(`^[^hH]*[\d.]\s*M[^sS]*$`)
+
+// RefuseMonths is for a time that decides what is deleted. A Duration reads 6M as minutes, which would take data months early.
+func RefuseMonths(text string) error {
+	if monthsPattern.MatchString(text) {
+		return fmt.Errorf("%q could mean months or minutes; write months as days, such as 180d, and minutes with a small m", text)
+	}
+	return nil
+}
+
 func (r Retain) String() string {
 	switch period := time.Duration(r); {
 	case r == RetainForever:
@@ -40,6 +51,9 @@ func (r *Retain) UnmarshalText(text []byte) error {
 	if strings.EqualFold(string(text), "forever") {
 		*r = RetainForever
 		return nil
+	}
+	if err := RefuseMonths(string(text)); err != nil {
+		return err
 	}
 	var period Duration
 	if period.UnmarshalText(text) != nil || period < Duration(time.Second) || period > Duration(maxRetain) {

@@ -1,0 +1,15 @@
+package cli
+
+import (
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+)
+
+func TestAnAgeThatCouldMeanMonthsChoosesNothing(t *testing.T) {
+	_, err := rmOptions{olderThan: "1M"}.matcher(time.Now())
+	assert.ErrorContains(t, err, "could mean months")
+	_, err = rmOptions{olderThan: "1m"}.matcher(time.Now())
+	assert.NoError(t, err)
+}
