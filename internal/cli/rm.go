@@ -80,8 +80,7 @@ func (o rmOptions) matcher(now time.Time) (func(*job.Record) bool, error) {
 	}
 	return func(r *job.Record) bool {
 		old := age == 0 || (r.State.Final() && now.Sub(r.FinishedAt) > time.Duration(age))
-		nothingLeft := r.Data.Removals > 0 && len(r.Data.Kept) == 0
-		return labelled(r.Job.Labels) && old && !nothingLeft
+		return labelled(r.Job.Labels) && old
 	}, err
 }
 
@@ -139,6 +138,9 @@ func namedForRemoval(ctx context.Context, c *client.Client, ids []string) ([]job
 
 func chosenForRemoval(ctx context.Context, c *client.Client, matches func(*job.Record) bool) (records []job.Record, live []string, err error) {
 	chosen, err := c.Records(ctx, matches)
+	if err == nil {
+		chosen, err = c.Stored().WithData(ctx, chosen)
+	}
 	if err != nil {
 		return nil, nil, err
 	}

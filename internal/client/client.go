@@ -95,6 +95,9 @@ func (c *Client) Status(ctx context.Context, id string) (job.Status, error) {
 		return job.Status{}, err
 	}
 	status := record.Status(c.Deployment.DataBucket, time.Now())
+	if err := c.noteKeptCode(ctx, &record, &status); err != nil {
+		return job.Status{}, err
+	}
 	if status.Released {
 		// The result follows the record by a moment. Whoever is told "released" must find it there.
 		_, err = c.control.Stat(ctx, protocol.ResultName(record.ID))

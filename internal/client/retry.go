@@ -41,6 +41,14 @@ func (c *Client) Retry(ctx context.Context, asked spec.Reference, limit time.Dur
 	if retried.Accepted = retried.Existed; err != nil || retried.Existed {
 		return retried, err
 	}
+	if old.IsTask() {
+		// Only its array knows which of its inputs a retry takes anew.
+		array, err := c.record(ctx, protocol.KeyOf(protocol.OwnerOf(old.ID)))
+		if err != nil {
+			return retried, err
+		}
+		old.Job.After, old.Retry.Continues = array.Job.After, array.Retry.Continues
+	}
 	market := c.Deployment.Market()
 	market.Timing = placement.Timing{} // What a boot costs is the controller's to say.
 	successor, err := old.Retried(asked, market, time.Now(), time.Now())

@@ -82,8 +82,51 @@ func (c *Client) awaitRemoval(ctx context.Context, before *job.Record, messageID
 func (c *Client) checkData(ctx context.Context, retry protocol.Submission) error {
 	record := job.NewRecord(retry)
 	gone, err := c.Stored().Gone(ctx, &record)
-	if why := record.DoWithout(gone, c.Deployment.DataBucket); err == nil && why != "" {
+	why := record.DoWithout(gone, c.Deployment.DataBucket)
+	if err == nil && why == "" && record.Waiting() {
+		why, err = c.awaitedIsRemoved(ctx, &record)
+	}
+	if err == nil && why != "" {
 		return spec.Problems{{Message: fmt.Sprintf("job %q cannot be retried: %s", retry.Retry.Of, why)}}
+	}
+	return err
+}
+
+// awaitedIsRemoved says why if a retry would wait for a job that has lost what the retry is to take from it.
+func (c *Client) awaitedIsRemoved(ctx context.Context, retry *job.Record) (why string, err error) {
+	for _, use := range retry.FromAfter() {
+		// The controller has the last word on a job that is unknown, and on a task, which has several lines of retries.
+		if _, isTask := spec.ParseTask(use.Job); isTask {
+			continue
+		}
+		newest, err := c.Newest(ctx, use.Job)
+		if store.Ignore(err, ErrNoJob) != nil {
+			return "", err
+		}
+		if newest.State != job.Succeeded || !newest.Data.Removed() {
+			continue
+		}
+		lost := newest.Status(c.Deployment.DataBucket, time.Now()).Artifacts == nil
+		if use.Kind == protocol.Snapshots {
+			_, refusal := newest.ToResumeFrom()
+			lost = refusal != nil
+		}
+		if lost {
+			return fmt.Sprintf("it needs %s of job %s, which have been removed; first retry that job with --fresh", use.Kind, newest.ID), nil
+		}
+	}
+	return "", nil
+}
+
+// noteKeptCode names a job for which a removed job's code stays. The record does not, as thousands may share one upload.
+func (c *Client) noteKeptCode(ctx context.Context, record *job.Record, status *job.Status) error {
+	code := record.Code(c.Deployment.DataBucket)
+	if code == "" || !record.Data.Removed() {
+		return nil
+	}
+	keeper, err := c.Stored().CodeKeptFor(ctx, code)
+	if keeper != "" {
+		status.Data.Kept = append(status.Data.Kept, job.Kept{Use: protocol.Use{Kind: protocol.Code, Prefix: code}, For: keeper})
 	}
 	return err
 }

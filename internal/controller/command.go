@@ -63,22 +63,29 @@ func (c *Controller) answer(ctx context.Context, id string, action protocol.Acti
 
 func (c *Controller) submit(ctx context.Context, message events.Message) (string, error) {
 	parsed, err := c.parse(ctx, message)
-	if err != nil {
-		return parsed.ID, err
+	if err == nil {
+		err = c.submitParsed(ctx, parsed, message)
 	}
+	if _, refused := errors.AsType[spec.Problems](err); refused {
+		err = cmp.Or(c.dropCode(ctx, parsed, message.PublishedAt), err)
+	}
+	return parsed.ID, err
+}
+
+func (c *Controller) submitParsed(ctx context.Context, parsed spec.Job, message events.Message) error {
 	sources, err := c.resolve(ctx, parsed, message.ID)
 	if err != nil {
-		return parsed.ID, store.Ignore(err, errRefusedBefore)
+		return store.Ignore(err, errRefusedBefore)
 	}
 	submission := protocol.Submission{Version: protocol.VersionFor(parsed), Job: parsed, PublishedAt: message.PublishedAt, Sources: sources}
 	if err := c.refuseRemoved(ctx, submission); err != nil {
-		return parsed.ID, err
+		return err
 	}
 	v, err := c.accept(ctx, submission)
 	if err == nil && v.record.Digest != parsed.Digest() {
 		err = spec.Problems{{Message: job.IDTaken(parsed.ID)}}
 	}
-	return parsed.ID, err
+	return err
 }
 
 // parse holds a job to today's prices and caps only if it is new: a message that is delivered again must get the same answer.

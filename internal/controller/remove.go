@@ -3,6 +3,7 @@ package controller
 import (
 	"context"
 	"errors"
+	"time"
 
 	"mayfly.dev/mayfly/internal/events"
 	"mayfly.dev/mayfly/internal/job"
@@ -52,6 +53,13 @@ func (c *Controller) refuseRemoved(ctx context.Context, submission protocol.Subm
 		return err
 	}
 	return refusal("%s", why)
+}
+
+// dropCode is for a job that is refused. It has no record, so no rm or retain would ever reach its code.
+func (c *Controller) dropCode(ctx context.Context, refused spec.Job, publishedAt time.Time) error {
+	defer c.Filing.Rest.End()
+	record := job.Record{Job: refused}
+	return c.janitor().Refused(ctx, record.Code(c.Deployment.DataBucket), publishedAt)
 }
 
 // claim keeps what a job refers to from being removed. If it comes too late for something that the job cannot do without, it says so.

@@ -2,6 +2,7 @@ package controller
 
 import (
 	"log/slog"
+	"strings"
 	"testing"
 	"time"
 
@@ -64,4 +65,42 @@ func TestARemovalThatWasRefusedOrCameBeforeItsJobDeletesNothing(t *testing.T) {
 	assert.False(t, removes("1", now), "the message is delivered again")
 	assert.False(t, removes("3", now.Add(-time.Minute)), "the message is older than the job")
 	assert.True(t, removes("4", now))
+}
+
+func TestTheCodeOfARefusedJobGoesUnlessAJobMayWantIt(t *testing.T) {
+	upload := protocol.WorkdirName(strings.Repeat("a", 64))
+	for name, test := range map[string]struct {
+		code, fault string
+		late        time.Duration
+		shared      bool
+		goes        bool
+	}{
+		"an unknown input":      {code: upload, fault: `inputs: {d: "job:typo"}`, goes: true},
+		"an unknown key":        {code: upload, fault: "colour: red", goes: true},
+		"another job has it":    {code: upload, fault: "colour: red", shared: true},
+		"messages are late":     {code: upload, fault: "colour: red", late: time.Minute},
+		"its user has named it": {code: "workdirs/ci-1.tar.gz", fault: "colour: red"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			c := inMemory()
+			c.Deployment.DataBucket = "data"
+			address := "gs://data/" + test.code
+			_, err := c.Data.Write(t.Context(), test.code, nil, store.Always)
+			require.NoError(t, err)
+			if test.shared {
+				other, err := c.mark(t.Context(), protocol.Submission{Version: 1, Job: spec.Job{ID: "other", Workdir: address}})
+				require.NoError(t, err)
+				_, err = c.begin(t.Context(), other)
+				require.NoError(t, err)
+			}
+			require.NoError(t, c.Command(t.Context(), events.Message{
+				ID: "1", PublishedAt: time.Now().Add(-test.late), Data: []byte("run: ls\nworkdir: " + address + "\n" + test.fault),
+			}))
+			janitor := c.janitor()
+			janitor.Now = func() time.Time { return time.Now().Add(time.Minute) }
+			require.NoError(t, janitor.Sweep(t.Context(), &c.Filing.Rest, false))
+			_, err = c.Data.Stat(t.Context(), test.code)
+			assert.Equal(t, test.goes, err != nil)
+		})
+	}
 }

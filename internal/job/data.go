@@ -93,11 +93,11 @@ func (r *Record) Lacks(use protocol.Use) bool {
 	return (trimmed || r.Data.Removed()) && !slices.ContainsFunc(r.Data.Spared, spares)
 }
 
-// HasLost reports whether one of the snapshots that the job lists is gone. What it took over stays until it is removed itself.
+// HasLost reports whether one of the snapshots that the job lists is gone.
 func (r *Record) HasLost(s protocol.Snapshot) bool {
 	use, _ := protocol.UseOf(s.Prefix)
 	if use.Job != r.ID {
-		return r.Data.Removed()
+		return !r.HandsOn()
 	}
 	return r.Lacks(use)
 }

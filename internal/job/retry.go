@@ -3,6 +3,7 @@ package job
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
@@ -43,7 +44,7 @@ func (r *Record) Retried(asked spec.Reference, market placement.Market, publishe
 			r.ID, spec.AtLeast(spent), spec.AtLeast(least))
 	}
 	submission := protocol.Submission{Job: r.Job, PublishedAt: publishedAt, Retry: protocol.Retry{Of: r.ID, Fresh: fresh}, Task: r.Task}
-	submission.Job.ID, submission.Job.Budget, submission.Sources = spec.RetryID(r.ID), budget, r.Sources
+	submission.Job.ID, submission.Job.Budget = spec.RetryID(r.ID), budget
 	submission.Version = protocol.VersionFor(submission.Job)
 	if !fresh {
 		submission.Retry.SpentUSD, submission.Retry.MarginUSD = spent, margin
@@ -56,7 +57,25 @@ func (r *Record) Retried(asked spec.Reference, market placement.Market, publishe
 		submission.Retry.Only, submission.Retry.Earlier = r.Array.Undone, r.Lineage()
 		submission.Retry.TaskTimes = r.taskTimes()
 	}
+	submission.Sources = r.sourcesFor(submission.Retry)
 	return submission, nil
+}
+
+// sourcesFor returns what a retry keeps of the job's sources. One that waits anew has no need of what those in after gave before.
+func (r *Record) sourcesFor(retry protocol.Retry) protocol.Sources {
+	sources := r.Sources
+	if retry.Continues {
+		return sources
+	}
+	sources.Artifacts = maps.Clone(sources.Artifacts)
+	for _, use := range r.FromAfter() {
+		if use.Kind == protocol.Artifacts {
+			delete(sources.Artifacts, use.Job)
+		} else {
+			sources.Snapshots, sources.Ancestors = nil, nil
+		}
+	}
+	return sources
 }
 
 // begun reports whether the job, or one that it continues, has done anything with its inputs.
@@ -93,7 +112,7 @@ func (r *Record) RetriedTask(array *Record, earlier []protocol.Task, asked spec.
 		}
 	}
 	submission, err := task.Retried(asked, market, publishedAt, now)
-	submission.Sources = array.Sources
+	submission.Sources = array.sourcesFor(submission.Retry)
 	return submission, err
 }
 

@@ -47,6 +47,21 @@ func TestOnlyARetryThatContinuesKeepsItsInputs(t *testing.T) {
 	assert.Equal(t, ownSave, third.Snapshots()[0])
 }
 
+func TestARetryThatWaitsAnewDropsWhatItsAfterGave(t *testing.T) {
+	r := stage("train", 2)
+	r.Job.Inputs, r.Job.ResumeFrom = map[string]string{"a": "job:prepare", "b": "job:other"}, "prepare"
+	r.Sources.Artifacts = map[string]string{"prepare": "gs://b/artifacts/prepare/1/", "other": "gs://b/artifacts/other/1/"}
+	r.Array.Lanes = []Lane{{}}
+	onlyOther := protocol.Sources{Artifacts: map[string]string{"other": "gs://b/artifacts/other/1/"}}
+	assert.Equal(t, onlyOther, retryOf(t, r, true).Sources)
+	assert.Len(t, retryOf(t, r, false).Sources.Artifacts, 2)
+
+	task := r.TaskRecord(1, nil, time.Time{})
+	submission, err := task.RetriedTask(&r, nil, spec.Reference{Fresh: true}, placement.Market{Catalog: placement.Builtin()}, time.Time{}, time.Time{})
+	require.NoError(t, err)
+	assert.Equal(t, onlyOther, submission.Sources)
+}
+
 func TestAnArrayWasBegunIfATaskWas(t *testing.T) {
 	r := stage("sweep", 4)
 	r.Array = Array{Lanes: []Lane{{}}, NoneBegun: true}

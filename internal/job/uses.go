@@ -39,11 +39,7 @@ func (r *Record) Uses(dataBucket string) (uses []protocol.Use) {
 			}
 		}
 	}
-	for _, snapshot := range slices.Concat(r.Sources.Snapshots, r.Retry.Snapshots) {
-		if use, ok := protocol.UseOf(snapshot.Prefix); ok {
-			uses = append(uses, use)
-		}
-	}
+	uses = append(uses, r.TakenOver()...)
 	// The tasks that an array's retry does not repeat are still shown as its own, and the rest go on from their snapshots.
 	for _, array := range r.Retry.Earlier {
 		for _, kind := range []protocol.DataKind{protocol.Logs, protocol.Snapshots, protocol.Artifacts} {
@@ -53,11 +49,20 @@ func (r *Record) Uses(dataBucket string) (uses []protocol.Use) {
 	return uses
 }
 
-// Awaited returns what the job is to take from those in its after, for as long as it has not taken it.
-func (r *Record) Awaited() (uses []protocol.Use) {
-	if r.Wait.Over {
-		return nil
+// WideUses returns the kinds of which the job has an address that spans every job's folder.
+func (r *Record) WideUses(dataBucket string) (kinds []protocol.DataKind) {
+	for _, byName := range []map[string]string{r.Job.Inputs, r.Job.Mounts} {
+		for _, address := range slices.Sorted(maps.Values(byName)) {
+			if url, err := spec.ParseObjectURL(address); err == nil && url.Bucket == dataBucket {
+				kinds = append(kinds, protocol.KindsUnder(url.Name)...)
+			}
+		}
 	}
+	return kinds
+}
+
+// FromAfter returns what the job takes from those in its after, by the IDs that its file gives.
+func (r *Record) FromAfter() (uses []protocol.Use) {
 	for _, id := range r.Job.SourceJobs() {
 		if slices.Contains(r.Job.After, id) {
 			uses = append(uses, protocol.Use{Job: id, Kind: protocol.Artifacts})
@@ -69,17 +74,55 @@ func (r *Record) Awaited() (uses []protocol.Use) {
 	return uses
 }
 
-// UsesOf returns what of another job's data must stay for this one.
-func (r *Record) UsesOf(owner, dataBucket string) []protocol.Use {
-	uses := r.Uses(dataBucket)
-	for _, awaited := range r.Awaited() {
-		// At any moment a job that waits may be handed a retry's artifacts, or snapshots that the other job took over.
-		if r.Waiting() && (awaited.Kind == protocol.Snapshots || protocol.FamilyOf(awaited.Job) == protocol.FamilyOf(owner)) {
-			awaited.Job = owner
-		}
-		uses = append(uses, awaited)
+// MayBeGiven returns what of another job's data this one has yet to take. If it ended before it began, that is what its
+// retry would be given.
+func (r *Record) MayBeGiven(owner string) (uses []protocol.Use) {
+	if r.Wait.Over && (!r.State.Final() || r.State == Succeeded || r.begun()) {
+		return nil
 	}
-	return slices.DeleteFunc(uses, func(use protocol.Use) bool { return protocol.OwnerOf(use.Job) != owner })
+	for _, use := range r.FromAfter() {
+		switch {
+		case protocol.OwnerOf(use.Job) == owner:
+			uses = append(uses, use)
+		case protocol.FamilyOf(use.Job) == protocol.FamilyOf(owner): // A retry may stand for the job that is named.
+			uses = append(uses, protocol.Use{Job: owner, Kind: use.Kind})
+		}
+	}
+	return uses
+}
+
+// UsesOf returns what of another job's data must stay for this one.
+func (r *Record) UsesOf(owner *Record, dataBucket string) []protocol.Use {
+	uses := slices.Concat(r.Uses(dataBucket), r.MayBeGiven(owner.ID))
+	if r.Waiting() && slices.Contains(r.Job.After, r.Job.ResumeFrom) && protocol.OwnerOf(r.Job.ResumeFrom) != owner.ID {
+		// It may have claimed snapshots that the awaited job took over, and not yet have them in its record.
+		uses = append(uses, protocol.Use{Job: owner.ID, Kind: protocol.Snapshots})
+	}
+	// It cannot have read what came after its end. Keeping that too would stop every retain for good.
+	if !r.State.Final() || !owner.SubmittedAt.After(r.FinishedAt) {
+		for _, kind := range r.WideUses(dataBucket) {
+			uses = append(uses, protocol.Use{Job: owner.ID, Kind: kind})
+		}
+	}
+	return slices.DeleteFunc(uses, func(use protocol.Use) bool { return protocol.OwnerOf(use.Job) != owner.ID })
+}
+
+// TakenOver returns the snapshots of other jobs that this one started from.
+func (r *Record) TakenOver() (uses []protocol.Use) {
+	for _, snapshot := range slices.Concat(r.Sources.Snapshots, r.Retry.Snapshots) {
+		if use, ok := protocol.UseOf(snapshot.Prefix); ok {
+			uses = append(uses, use)
+		}
+	}
+	return uses
+}
+
+// HandsOn reports whether a job that resumes from this one can still be given what this one took over.
+// Once it is removed, that takes a job which waits for its snapshots.
+func (r *Record) HandsOn() bool {
+	return !r.Data.Removed() || slices.ContainsFunc(r.Data.Spared, func(spared protocol.Use) bool {
+		return spared.Kind == protocol.Snapshots && spared.Prefix == ""
+	})
 }
 
 // DoWithout takes note of data that is gone before the job has started. It drops the snapshots that were only there

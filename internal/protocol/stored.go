@@ -3,6 +3,7 @@ package protocol
 import (
 	"fmt"
 	"path"
+	"regexp"
 	"strconv"
 	"strings"
 	"time"
@@ -76,6 +77,16 @@ func UseOf(name string) (Use, bool) {
 	return Use{}, false
 }
 
+// KindsUnder returns the kinds of which a name in the data bucket holds every job's data: it is a top folder, or the bucket.
+func KindsUnder(name string) (kinds []DataKind) {
+	for _, folder := range DataFolders {
+		if name == "" || strings.TrimSuffix(name, "/") == folder.Name {
+			kinds = append(kinds, folder.Kind)
+		}
+	}
+	return kinds
+}
+
 // Covers reports whether other is a part of this data.
 func (u Use) Covers(other Use) bool {
 	switch {
@@ -97,6 +108,13 @@ func UserPrefix(use Use) string {
 	return "uses/jobs/" + FamilyOf(use.Job) + "/"
 }
 
+// WideUserPrefix is UserPrefix for the jobs with an address that spans every job's folder.
+const WideUserPrefix = "uses/all/"
+
+// KeptPrefix holds an empty object for each job of whose data something was kept for one job, named by the former's key.
+// It is in the control bucket.
+func KeptPrefix(keeper Key) string { return "kept/" + string(keeper) + "/" }
+
 // CondemnedName holds the Condemned of some code, in the control bucket.
 func CondemnedName(code string) string { return "condemned/" + string(KeyOf(code)) + ".json" }
 
@@ -112,6 +130,23 @@ const ExpiryPrefix = "expiries/"
 // ExpiryName sorts by time, so the sweep lists only as far as what is due. The time is rounded up.
 func ExpiryName(key Key, at time.Time) string {
 	return fmt.Sprintf("%s%012d-%s", ExpiryPrefix, at.Unix()+1, key)
+}
+
+var uploadPattern = regexp.MustCompile(`^workdirs/([0-9a-f]{64})\.tar\.gz$`)
+
+// UploadKey stands for some code in the place of a job's key in an ExpiryName. Only code that the CLI has named has one.
+func UploadKey(code string) (Key, bool) {
+	parts := uploadPattern.FindStringSubmatch(code)
+	if parts == nil {
+		return "", false
+	}
+	return Key("code-" + parts[1]), true
+}
+
+// UploadOf returns the code that an UploadKey stands for.
+func UploadOf(key Key) (string, bool) {
+	hash, ok := strings.CutPrefix(string(key), "code-")
+	return WorkdirName(hash), ok
 }
 
 // ParseExpiry reads what ExpiryName wrote. A stray object is due at once, and names no job.

@@ -28,13 +28,19 @@ func (r Reader) Condemned(ctx context.Context, code string) (bool, error) {
 // codeKeeper returns a job that has some code and is not leaving, or "".
 func (r Reader) codeKeeper(ctx context.Context, code string, leaving map[string]bool) (keeper string, err error) {
 	use := protocol.Use{Kind: protocol.Code, Prefix: code}
-	err = r.eachUser(ctx, use, func(user *job.Record) bool {
-		if !leaving[user.ID] && slices.Contains(user.Uses(r.DataBucket), use) {
+	err = r.eachUser(ctx, protocol.UserPrefix(use), func(user *job.Record) bool {
+		if stays(user, leaving) && slices.Contains(user.Uses(r.DataBucket), use) {
 			keeper = user.ID
 		}
 		return keeper == ""
 	})
 	return keeper, err
+}
+
+// CodeKeptFor returns a job for which some code is still stored, or "".
+func (r Reader) CodeKeptFor(ctx context.Context, code string) (string, error) {
+	stored, err := r.planCode(ctx, code, "", nil)
+	return stored.keeper, err
 }
 
 // removeCode deletes some code unless a job still has it.

@@ -2,6 +2,8 @@ package retention
 
 import (
 	"context"
+	"errors"
+	"slices"
 	"sync"
 
 	"mayfly.dev/mayfly/internal/job"
@@ -77,6 +79,30 @@ func (r Reader) Plan(ctx context.Context, records []job.Record) ([]Plan, error) 
 	})
 }
 
+// WithData returns those of the jobs of which something may still be stored.
+func (r Reader) WithData(ctx context.Context, records []job.Record) ([]job.Record, error) {
+	// Each piece of code is looked up once, however many jobs have it.
+	lookUps := map[string]func() (store.Object, error){}
+	for _, record := range records {
+		code := record.Code(r.DataBucket)
+		lookUps[code] = sync.OnceValues(func() (store.Object, error) { return r.Data.Stat(ctx, code) })
+	}
+	left := slices.Clone(records)
+	err := each(records, func(i int, record job.Record) error {
+		if record.Data.Removals == 0 || len(record.Data.Kept) > 0 {
+			return nil
+		}
+		if code := record.Code(r.DataBucket); code != "" {
+			if _, err := lookUps[code](); !errors.Is(err, store.ErrNotFound) {
+				return err
+			}
+		}
+		left[i] = job.Record{}
+		return nil
+	})
+	return slices.DeleteFunc(left, func(record job.Record) bool { return record.ID == "" }), err
+}
+
 type sharedCode struct {
 	bytes             int64
 	keeper, countsFor string
@@ -92,7 +118,7 @@ func (r Reader) planCode(ctx context.Context, code, first string, leaving map[st
 }
 
 func (r Reader) planOwn(ctx context.Context, record *job.Record, leaving map[string]bool, plan *Plan) error {
-	needed, err := r.needsOf(ctx, record.ID, leaving)
+	needed, err := r.needsOf(ctx, record, leaving)
 	if err != nil {
 		return err
 	}

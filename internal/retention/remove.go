@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"path"
 	"slices"
 	"time"
 
@@ -95,25 +96,19 @@ func (j Janitor) trim(ctx context.Context, key protocol.Key) error {
 
 // letGo deletes what was kept of other jobs' data only for a job that is now removed, and takes it off the lists of users.
 func (j Janitor) letGo(ctx context.Context, user *job.Record) error {
-	var owners []string
-	for _, use := range slices.Concat(user.Uses(j.DataBucket), user.Awaited()) {
-		if use.Kind != protocol.Code {
-			owners = append(owners, protocol.OwnerOf(use.Job))
-		}
+	// The user's record cannot say whose data that is: while it waited it kept more than it took.
+	notes, err := store.Collect(j.Control.List(ctx, protocol.KeptPrefix(user.Key()), ""))
+	if err != nil {
+		return err
 	}
-	slices.Sort(owners)
-	for _, id := range slices.Compact(owners) {
-		owner, err := j.record(ctx, protocol.KeyOf(id))
-		var due bool
-		if err == nil {
-			due, err = j.keeperIsRemoved(ctx, &owner)
-		}
-		if due {
-			_, err = j.reduce(ctx, owner.Key(), nil)
-		}
-		if store.Ignore(err, store.ErrNotFound) != nil {
+	err = each(notes, func(_ int, note store.Object) error {
+		if _, err := j.reduce(ctx, protocol.Key(path.Base(note.Name)), nil); store.Ignore(err, store.ErrNotFound) != nil {
 			return err
 		}
+		return j.Control.Delete(ctx, note.Name)
+	})
+	if err != nil || (user.HandsOn() && len(user.TakenOver()) > 0) {
+		return err // Its entries lead to the job that waits for what it took over.
 	}
 	return each(j.entriesOf(user), func(_ int, name string) error { return j.Control.Delete(ctx, name) })
 }
@@ -130,7 +125,7 @@ func (j Janitor) reduce(ctx context.Context, key protocol.Key, mark func(*job.Da
 			return record, err
 		}
 		// This second look finds a user that came after the first, and before the data was condemned.
-		needed, err := j.needsOf(ctx, record.ID, nil)
+		needed, err := j.needsOf(ctx, &record, nil)
 		if err != nil {
 			return record, err
 		}
@@ -140,15 +135,19 @@ func (j Janitor) reduce(ctx context.Context, key protocol.Key, mark func(*job.Da
 		if record, err = j.deleteCondemned(ctx, &record, needed); err != nil {
 			return record, err
 		}
-		// Kept is saved and then the keepers are read, as a keeper is removed and then reads Kept: one sees the other.
-		if again, err := j.keeperIsRemoved(ctx, &record); err != nil || !again {
+		// The notes are written and then the keepers are read, as a keeper is removed and then lists its notes: one sees the other.
+		err = each(needed.keepers(), func(_ int, keeper protocol.Key) error { return j.touch(ctx, protocol.KeptPrefix(keeper)+string(key)) })
+		if err != nil {
+			return record, err
+		}
+		if again, err := j.keeperIsRemoved(ctx, needed); err != nil || !again {
 			return record, err
 		}
 	}
 }
 
 func (j Janitor) condemn(ctx context.Context, record *job.Record, mark func(*job.Data) *time.Time) error {
-	needed, err := j.needsOf(ctx, record.ID, nil)
+	needed, err := j.needsOf(ctx, record, nil)
 	if err != nil {
 		return err
 	}

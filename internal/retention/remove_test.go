@@ -22,14 +22,16 @@ func TestWhatIsReferredToStaysUntilItsUserGoes(t *testing.T) {
 		user protocol.Submission
 		kept int64
 	}{
-		"nothing":              {plain("user"), 0},
-		"inputs":               {withInput("user", "a"), 100},
-		"resume_from":          {resuming("user", snapshotOf("a", 2)), 10},
-		"a retry":              {protocol.Submission{Job: spec.Job{ID: "a.r2"}, Retry: protocol.Retry{Of: "a", Snapshots: []protocol.Snapshot{snapshotOf("a", 2), snapshotOf("a", 1)}}}, 20},
-		"an input's address":   {byAddress(spec.Job{Inputs: map[string]string{"in": "gs://data/artifacts/a/1/model"}}), 100},
-		"a mount":              {byAddress(spec.Job{Mounts: map[string]string{"in": "gs://data/checkpoints/a"}}), 20},
-		"another bucket's":     {byAddress(spec.Job{Inputs: map[string]string{"in": "gs://other/artifacts/a/1/"}}), 0},
-		"code among artifacts": {byAddress(spec.Job{Workdir: "gs://data/artifacts/a/1/model"}), 100},
+		"nothing":               {plain("user"), 0},
+		"inputs":                {withInput("user", "a"), 100},
+		"resume_from":           {resuming("user", snapshotOf("a", 2)), 10},
+		"a retry":               {protocol.Submission{Job: spec.Job{ID: "a.r2"}, Retry: protocol.Retry{Of: "a", Snapshots: []protocol.Snapshot{snapshotOf("a", 2), snapshotOf("a", 1)}}}, 20},
+		"an input's address":    {byAddress(spec.Job{Inputs: map[string]string{"in": "gs://data/artifacts/a/1/model"}}), 100},
+		"a mount":               {byAddress(spec.Job{Mounts: map[string]string{"in": "gs://data/checkpoints/a"}}), 20},
+		"every job's artifacts": {byAddress(spec.Job{Inputs: map[string]string{"in": "gs://data/artifacts/"}}), 100},
+		"every job's snapshots": {byAddress(spec.Job{Mounts: map[string]string{"in": "gs://data/checkpoints"}}), 20},
+		"another bucket's":      {byAddress(spec.Job{Inputs: map[string]string{"in": "gs://other/artifacts/a/1/"}}), 0},
+		"code among artifacts":  {byAddress(spec.Job{Workdir: "gs://data/artifacts/a/1/model"}), 100},
 	} {
 		for _, release := range []string{"this release", "an earlier release"} {
 			t.Run(name+" under "+release, func(t *testing.T) {

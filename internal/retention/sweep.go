@@ -118,6 +118,9 @@ func (j Janitor) expire(ctx context.Context) (next time.Time, err error) {
 
 // expireJob goes by the record alone. The entry only says when to look.
 func (j Janitor) expireJob(ctx context.Context, key protocol.Key) error {
+	if code, isCode := protocol.UploadOf(key); isCode {
+		return j.removeCode(ctx, code)
+	}
 	record, err := j.record(ctx, key)
 	passed := func(at time.Time) bool { return !at.IsZero() && !at.After(j.Now()) }
 	switch {

@@ -3,7 +3,6 @@ package retention
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"maps"
 	"path"
@@ -29,8 +28,11 @@ func (j Janitor) enterUser(ctx context.Context, user *job.Record) error {
 
 // entriesOf names the objects that show a job as a user.
 func (r Reader) entriesOf(user *job.Record) (names []string) {
-	for _, use := range slices.Concat(user.Uses(r.DataBucket), user.Awaited()) {
+	for _, use := range slices.Concat(user.Uses(r.DataBucket), user.FromAfter()) {
 		names = append(names, protocol.UserPrefix(use)+string(user.Key()))
+	}
+	if len(user.WideUses(r.DataBucket)) > 0 {
+		names = append(names, protocol.WideUserPrefix+string(user.Key()))
 	}
 	slices.Sort(names)
 	return slices.Compact(names)
@@ -80,10 +82,10 @@ func (r Reader) goneOf(ctx context.Context, source string, uses []protocol.Use) 
 	return gone, nil
 }
 
-// eachUser reads the jobs that may refer to some data and are not removed, until visit has had enough.
+// eachUser reads the jobs that are entered under a prefix, removed or not, until visit has had enough.
 // One that cannot be read is an error, as it may refer to anything.
-func (r Reader) eachUser(ctx context.Context, data protocol.Use, visit func(*job.Record) (more bool)) error {
-	for entries, err := range batches(r.Control.List(ctx, protocol.UserPrefix(data), ""), width) {
+func (r Reader) eachUser(ctx context.Context, prefix string, visit func(*job.Record) (more bool)) error {
+	for entries, err := range batches(r.Control.List(ctx, prefix, ""), width) {
 		users := make([]job.Record, len(entries))
 		if err == nil {
 			err = each(entries, func(i int, entry store.Object) error {
@@ -98,56 +100,10 @@ func (r Reader) eachUser(ctx context.Context, data protocol.Use, visit func(*job
 			return fmt.Errorf("find the jobs that refer to it: %w", err)
 		}
 		for _, user := range users {
-			if user.ID != "" && !user.Data.Removed() && !visit(&user) {
+			if user.ID != "" && !visit(&user) {
 				return nil
 			}
 		}
 	}
 	return nil
-}
-
-// needs is what other jobs need of one job's data.
-type needs struct {
-	kept []job.Kept
-	// mayShrink means that one of them is waiting, and may come to need less.
-	mayShrink bool
-}
-
-// keeper returns a job that needs some data, or "".
-func (n needs) keeper(use protocol.Use) string {
-	for _, kept := range n.kept {
-		if kept.Covers(use) {
-			return kept.For
-		}
-	}
-	return ""
-}
-
-// needsOf asks every user of a job's data but those that are leaving with it.
-func (r Reader) needsOf(ctx context.Context, owner string, leaving map[string]bool) (n needs, err error) {
-	err = r.eachUser(ctx, protocol.Use{Job: owner}, func(user *job.Record) bool {
-		for _, use := range user.UsesOf(owner, r.DataBucket) {
-			known := slices.ContainsFunc(n.kept, func(k job.Kept) bool { return k.Use == use })
-			if user.ID != owner && !leaving[user.ID] && !known {
-				n.kept = append(n.kept, job.Kept{Use: use, For: user.ID})
-				n.mayShrink = n.mayShrink || user.Waiting()
-			}
-		}
-		return true
-	})
-	return n, err
-}
-
-// keeperIsRemoved reports whether some of a job's data was kept for a job that has been removed since.
-func (r Reader) keeperIsRemoved(ctx context.Context, owner *job.Record) (bool, error) {
-	for _, kept := range owner.Data.Kept {
-		keeper, err := r.record(ctx, protocol.KeyOf(kept.For))
-		if errors.Is(err, store.ErrNotFound) {
-			continue // It has only its marker yet.
-		}
-		if err != nil || keeper.Data.Removed() {
-			return err == nil, err
-		}
-	}
-	return false, nil
 }

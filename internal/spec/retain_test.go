@@ -20,11 +20,11 @@ func TestRetain(t *testing.T) {
 	}
 	for _, text := range []string{"30", "0", "-1d", "3651d", "never", "1 month"} {
 		_, err := parse(text)
-		assert.ErrorContains(t, err, "such as 30d, or forever", text)
+		require.ErrorContains(t, err, "such as 30d, or forever", text)
 	}
 	for _, text := range []string{"6M", "6 M", "1.5M", "1d6M"} {
 		_, err := parse(text)
-		assert.ErrorContains(t, err, "could mean months", text)
+		require.ErrorContains(t, err, "could mean months", text)
 	}
 	_, err := parse("1d\ntimeout: 30M")
 	assert.NoError(t, err, "no job runs for months")

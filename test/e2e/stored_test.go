@@ -44,7 +44,7 @@ durable one; echo trained; mkdir "$MAYFLY_OUTPUT_DIR/empty"; echo weights > "$MA
 
 	cost := c.Status("train").CostUSD
 	assert.Contains(t, c.Expect(succeeded, "rm", "--label", "client=acme", "--yes").Stderr, "not over yet: eval")
-	assert.Regexp(t, `Data +removed .*kept: artifacts for eval`, c.Do("status", "train"))
+	assert.Regexp(t, `Data +removed .*kept: artifacts for eval, code for eval`, c.Do("status", "train"))
 	assert.Contains(t, c.Expect(badInput, "logs", "train").Stderr, "were removed")
 	assert.Contains(t, c.Expect(badInput, "run", c.Write("job.yaml", "run: 'true'\nresume_from: train")).Stderr, "have been removed")
 	c.Write("go", "")
@@ -62,6 +62,20 @@ durable one; echo trained; mkdir "$MAYFLY_OUTPUT_DIR/empty"; echo weights > "$MA
 
 	c.Submit("again", acme+"run: bash train.sh")
 	c.Finish("again", succeeded)
+}
+
+func TestAFreshRetryNeedsOnlyTheLatestRunOfItsAfter(t *testing.T) {
+	c := newCloud(t)
+	c.Submit("prep", "run: echo $MAYFLY_JOB_ID > $MAYFLY_OUTPUT_DIR/x")
+	c.Submit("train", "count: 2\nafter: prep\ninputs: {in: \"job:prep\"}\nrun: cat in/x")
+	c.Finish("train", succeeded)
+	c.Finish("prep", succeeded)
+	c.Do("rm", "prep", "train", "--yes")
+	assert.Contains(t, c.Expect(badInput, "retry", "train.1", "--fresh").Stderr, "first retry that job")
+	c.Do("retry", "prep", "--fresh")
+	c.Do("retry", "train.1", "--fresh")
+	c.Finish("train.1.r2", succeeded)
+	assert.Equal(t, "prep.r2\n", c.Do("logs", "train.1.r2"))
 }
 
 func TestRetainRemovesAnArrayByItself(t *testing.T) {

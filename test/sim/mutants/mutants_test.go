@@ -114,8 +114,8 @@ var mutants = map[string]mutant{
 		"restorer.WithoutOutput = !isOwn(candidate.Prefix, t.job.ID)", "restorer.WithoutOutput = true",
 	}, "no changed result"},
 
-	"a removal passes over the jobs that refer to its data": {"internal/retention/users.go", []string{
-		"!leaving[user.ID] && !known", "leaving[user.ID] && !known",
+	"a removal passes over the jobs that refer to its data": {"internal/retention/needs.go", []string{
+		"case stays(user, leaving):", "case leaving[user.ID]:",
 	}, "nothing that is referred to is removed"},
 
 	"a new job does not look whether its data is condemned": {"internal/retention/users.go", []string{
@@ -123,7 +123,7 @@ var mutants = map[string]mutant{
 	}, "nothing that is referred to is removed|no torn checkpoint"},
 
 	"what was kept for a job outlives that job": {"internal/retention/remove.go", []string{
-		"if due {", "if due && owner.ID == user.ID {",
+		"err = each(notes, ", "err = each(notes[:0], ",
 	}, "what is removed is gone"},
 
 	"a restore ignores checksums": {"internal/transfer/get.go", []string{

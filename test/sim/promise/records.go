@@ -70,7 +70,7 @@ func (a *Auditor) ControlChanged(name string, data []byte) {
 	case folder == "active":
 		a.markers[rest] = true
 	case folder == "waiters" || folder == "queue" || strings.HasPrefix(name, "costs/new/"):
-	case folder == "uses" || folder == "expiries" || strings.HasPrefix(name, "sizes/new/"):
+	case folder == "uses" || folder == "kept" || folder == "expiries" || strings.HasPrefix(name, "sizes/new/"):
 	case data == nil:
 		a.breach(NoLostJob, "", "%s was deleted", name)
 	case name == "admission.json":
