@@ -40,6 +40,8 @@ func formatOf(name string, head []byte) *format {
 	const lengthBytes = 8
 	extension, isZip := path.Ext(name), bytes.HasPrefix(head, zipMagic)
 	switch {
+	case extension == ".distcp":
+		return nil // It begins as a torch.save file does, and may go on with anything. Its layout proves it.
 	case isZip && (bytes.Contains(head, []byte("/data.pkl")) || torchName.MatchString(name) || extension == ".bin"):
 		return torchFormat
 	case bytes.HasPrefix(zipMagic, head) && torchName.MatchString(name): //nolint:gocritic // The file may end within the magic.

@@ -30,6 +30,31 @@ func torchFile(key string, number int) string {
 
 func tensors(step int) string { return torchFile("step", step) }
 
+// zip64 adds the two records that PyTorch puts before the last of each archive, however small.
+func zip64(archive string) string {
+	const endBytes = 22
+	body, end := []byte(archive[:len(archive)-endBytes]), []byte(archive[len(archive)-endBytes:])
+	order := binary.LittleEndian
+	count, size, start := uint64(order.Uint16(end[10:])), uint64(order.Uint32(end[12:])), uint64(order.Uint32(end[16:]))
+	records, _ := binary.Append(nil, order, struct { // Its fields are of fixed size.
+		Magic                     uint32
+		Length                    uint64
+		Versions                  [3]uint32
+		Count, Total, Size, Start uint64
+		SecondMagic, Disk         uint32
+		At                        uint64
+		Disks                     uint32
+	}{0x06064b50, 44, [3]uint32{}, count, count, size, start, 0x07064b50, 0, uint64(len(body)), 1})
+	return string(slices.Concat(body, records, end))
+}
+
+func TestAFileOfSeveralTorchSavesIsWholeWithItsLast(t *testing.T) {
+	one := zip64(tensors(1))
+	for content, want := range map[string]bool{one: true, one + one: true, one + one[:len(one)/2] + strings.Repeat("w", 1<<17): false} {
+		assert.Equal(t, want, wholeTorch(strings.NewReader(content), int64(len(content))), "%d bytes", len(content))
+	}
+}
+
 func safetensorsFile(step int) string {
 	header := `{"__metadata__":{"format":"pt"},"w":{"dtype":"U8","shape":[200],"data_offsets":[0,200]}}`
 	return string(binary.LittleEndian.AppendUint64(nil, uint64(len(header)))) + header + strings.Repeat(fmt.Sprint(step%10), 200)
@@ -79,7 +104,7 @@ func trainerSave(step int) *recipe {
 }
 
 func (v *recipe) distributed(dir string, step int) *recipe {
-	return v.write(dir+"/__0_0.distcp", tensors(step)).write(dir+"/__1_0.distcp", tensors(step)).
+	return v.write(dir+"/__0_0.distcp", zip64(tensors(step))+zip64(tensors(step))+"other bytes").write(dir+"/__1_0.distcp", tensors(step)).
 		replace(dir+"/.metadata", fmt.Sprint("__0_0.distcp __1_0.distcp ", step, "."))
 }
 

@@ -22,7 +22,8 @@ var closingRecords = []string{"version", "byteorder", "serialization_id"}
 // wholeTorch looks for the directory, which is written last, and in it for every tensor. PyTorch also
 // writes the directory when an exception ends the save, such as that of a signal handler which exits.
 func wholeTorch(file io.ReaderAt, size int64) bool {
-	archive, err := zip.NewReader(file, size)
+	start := lastArchiveStart(file, size)
+	archive, err := zip.NewReader(io.NewSectionReader(file, start, size-start), size-start)
 	if err != nil {
 		return false
 	}
@@ -34,6 +35,22 @@ func wholeTorch(file io.ReaderAt, size int64) bool {
 	}
 	dir, pickle := pickleIn(archive)
 	return len(records) > 0 && !slices.ContainsFunc(storageKeys(pickle), func(key string) bool { return !records[dir+"data/"+key] })
+}
+
+// lastArchiveStart is for a file to which torch.save has written several times. Each archive ends with three records
+// of ZIP64, of which the second says how far the first is from the archive's start.
+func lastArchiveStart(file io.ReaderAt, size int64) int64 {
+	const recordsBytes, secondAt = 98, 56
+	var second struct {
+		Magic, Disk uint32
+		FirstAt     int64
+	}
+	first := size - recordsBytes
+	err := binary.Read(io.NewSectionReader(file, first+secondAt, recordsBytes), binary.LittleEndian, &second)
+	if err != nil || second.Magic != 0x07064b50 || second.FirstAt < 0 || second.FirstAt > first {
+		return 0
+	}
+	return first - second.FirstAt
 }
 
 // pickleIn returns as much as can be read of a torch.save file's pickle, and the directory that it is in.
