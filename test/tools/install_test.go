@@ -86,8 +86,8 @@ func TestTheREADMEsCommands(t *testing.T) {
 	require.Contains(t, commands, "\nmake test ")
 	// The tests are not run again from within themselves.
 	said := script(c, "cd checkout\n"+strings.Replace(commands, "\nmake test ", "\nmake --dry-run test ", 1))
-	for _, part := range []string{"hello\n", "preempted", "Resumed     yes"} {
-		assert.Contains(t, said, part)
+	for _, part := range []string{"hello\n", "preempted", "Resumed +yes"} {
+		assert.Regexp(t, part, said)
 	}
 	assert.Empty(t, script(c, "git -C checkout status --porcelain"), "they leave the checkout as it was")
 }
