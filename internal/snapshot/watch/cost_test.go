@@ -7,6 +7,8 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -146,4 +148,19 @@ func TestOnANoticeTheNewestCheckpointGoesFirst(t *testing.T) {
 		assert.Equal(t, []string{"step-3", "step-1"}, j.saved())
 		assert.Equal(t, j.names(), j.preempt().resume().names(), "with time left, the rest follows")
 	})
+}
+
+func TestTheEndOfASaveIsLookedAtThoughTheLooksDuringItUsedUpTheirShare(t *testing.T) {
+	w := New(Options{Checkpoints: t.TempDir(), Output: t.TempDir()})
+	defer w.Close()
+	w.Look(nil)
+	file, err := os.Create(filepath.Join(w.Checkpoints, "model.pt"))
+	require.NoError(t, err)
+	w.events.control(w.events.drain)
+	assert.Zero(t, w.events.finishedAt, "it is still being written")
+
+	require.NoError(t, file.Close())
+	w.looksPaidAt = time.Now().Add(saveCredit)
+	w.Await(t.Context())
+	assert.Greater(t, time.Until(w.looksPaidAt), lookCredit, "it has not waited for its share")
 }

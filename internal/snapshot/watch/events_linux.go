@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"sync"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -24,7 +25,9 @@ type events struct {
 	watched map[string]uint64
 	paths   map[int32]string
 	renamed map[string]bool
-	buffer  [16 << 10]byte
+	// finishedAt is when a file was last closed or renamed, unless another has been begun, or a look taken, since.
+	finishedAt time.Time
+	buffer     [16 << 10]byte
 }
 
 func newEvents() *events {
@@ -101,6 +104,11 @@ func (e *events) drain(descriptor uintptr) {
 }
 
 func (e *events) note(event unix.InotifyEvent, path string) {
+	if event.Mask&unix.IN_CREATE != 0 {
+		e.finishedAt = time.Time{}
+	} else if event.Mask&(unix.IN_CLOSE_WRITE|unix.IN_MOVED_TO) != 0 {
+		e.finishedAt = time.Now()
+	}
 	switch {
 	case event.Mask&unix.IN_IGNORED != 0:
 		delete(e.watched, e.paths[event.Wd])
@@ -118,6 +126,13 @@ func (e *events) renames() map[string]bool {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	renamed := e.renamed
-	e.renamed = map[string]bool{}
+	e.renamed, e.finishedAt = map[string]bool{}, time.Time{}
 	return renamed
+}
+
+// mayHaveSaved reports whether the job has finished a file that no look has seen, and has not gone on to another.
+func (e *events) mayHaveSaved() bool {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	return !e.finishedAt.IsZero() && time.Since(e.finishedAt) >= commitSettleTime
 }

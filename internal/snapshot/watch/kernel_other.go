@@ -20,6 +20,7 @@ type events struct{}
 
 func newEvents() *events                 { return &events{} }
 func (*events) changes() <-chan struct{} { return nil }
+func (*events) mayHaveSaved() bool       { return false }
 func (*events) close()                   {}
 func (*events) watch(*node)              {}
 func (*events) renames() map[string]bool { return nil }

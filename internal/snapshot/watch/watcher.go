@@ -23,8 +23,9 @@ import (
 const (
 	leastPoll, mostPoll = 100 * time.Millisecond, 5 * time.Second
 	// lookShare keeps looking through a large tree to a twentieth of a core, once lookCredit is used up.
-	lookShare  = 20
-	lookCredit = 20 * time.Second
+	// saveCredit is for the ends of saves, or the looks during one would leave none for when it counts.
+	lookShare              = 20
+	lookCredit, saveCredit = 20 * time.Second, 80 * time.Second
 	// crashTime is how long before a command is found to have failed it may have died.
 	crashTime = time.Second
 )
@@ -170,7 +171,7 @@ func (w *Watcher) Look(asked *snapshot.Checkpoint) snapshot.View {
 // Await implements snapshot.Source. The kernel tells of most changes at once, and polling finds the rest.
 func (w *Watcher) Await(ctx context.Context) {
 	w.mu.Lock()
-	poll, owed := min(max(leastPoll, lookShare*w.lookCost), mostPoll), time.Until(w.looksPaidAt)-lookCredit
+	poll, paidAt := min(max(leastPoll, lookShare*w.lookCost), mostPoll), w.looksPaidAt
 	if w.last != nil && !w.last.changesAt.IsZero() {
 		poll = min(poll, time.Until(w.last.changesAt))
 	}
@@ -182,7 +183,11 @@ func (w *Watcher) Await(ctx context.Context) {
 	case <-time.After(poll):
 	case <-ctx.Done():
 	}
-	_ = gax.Sleep(ctx, max(commitSettleTime, owed)-time.Since(began)) // The caller looks at ctx.
+	for pause := commitSettleTime - time.Since(began); gax.Sleep(ctx, pause) == nil; pause = commitSettleTime {
+		if owed := time.Until(paidAt); owed <= lookCredit || (owed <= saveCredit && w.events.mayHaveSaved()) {
+			return
+		}
+	}
 }
 
 // IsBorrowed reports whether a file, by its path on the disk, is another node's and as the restore brought it.
