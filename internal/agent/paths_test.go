@@ -98,7 +98,9 @@ func TestFormerPathsLeadToTheJobsCheckpoints(t *testing.T) {
 
 func TestARunningJobKeepsItsDirectory(t *testing.T) {
 	boot := sharedRoot(t)
-	running := begin(t, boot("one"), briefOf(t, "base"))
+	first := boot("one")
+	defer first.Leave("base") // Until then the collector must not close its lock.
+	running := begin(t, first, briefOf(t, "base"))
 	require.NoError(t, os.WriteFile(running.seen(checkpointDir)+"/model", nil, 0o600))
 
 	var warnings []string
