@@ -30,7 +30,7 @@ type mutant struct {
 var mutants = map[string]mutant{
 	"a launch number is used again": {"internal/job/search.go", []string{
 		"d.LastLaunch++", "d.LastLaunch = 1\nfor d.Launch(d.LastLaunch) != nil {\nd.LastLaunch++\n}",
-	}, "no lost job|no leak|true costs"},
+	}, "no lost job|no leak|true costs|all nodes or none"},
 
 	"an agent runs without winning the claim": {"internal/agent/agent.go", []string{
 		"return holder == mine, err", "return holder.Void == mine.Void, err",
@@ -100,7 +100,7 @@ var mutants = map[string]mutant{
 
 	"a lane takes a task that another has": {"internal/agent/task.go", []string{
 		"if d.Lane != s.lane.Number {", "if d.Lane == protocol.NoLane {",
-	}, "no double run"},
+	}, "no double run|no torn checkpoint"},
 
 	"the ledger is written without a generation match": {"internal/controller/queue.go", []string{
 		"protocol.LedgerName, changed, stored.Generation)", "protocol.LedgerName, changed, store.Always)",
