@@ -25,8 +25,8 @@ func TestAnUnknownLayoutIsSavedUnlessTheJobCommits(t *testing.T) {
 	c.Submit("plain", "retries: 1\nworkdir: code\nrun: sh -e plain.sh")
 	c.Finish("plain", succeeded)
 	assert.Equal(t, "from step-2 among step-1 step-2\n", c.Do("logs", "plain"))
-	assert.Regexp(t, `"unverified": ?true`, c.Do("status", "--json", "plain"))
-	assert.Contains(t, c.Do("status", "plain"), "step-2 (unverified)")
+	// It is verified only if the agent happened to look before the job failed.
+	assert.Regexp(t, `Checkpoint +step-2\b`, c.Do("status", "plain"))
 
 	c.Submit("commits", "retries: 1\nworkdir: code\nrun: sh -e commits.sh")
 	status := c.Finish("commits", succeeded)
@@ -40,6 +40,7 @@ func TestWhatACrashLeavesIsUnverified(t *testing.T) {
 	c.Submit("job", `run: cd "$MAYFLY_CHECKPOINT_DIR"; echo half > state; exit 1`)
 	c.Finish("job", 1)
 	assert.Contains(t, c.Do("status", "job"), ". (unverified)")
+	assert.Regexp(t, `"unverified": ?true`, c.Do("status", "--json", "job"))
 	assert.Equal(t, []string{"state"}, downloaded(c, "job", "got", "--checkpoint", "latest"))
 }
 
