@@ -19,7 +19,7 @@ dist:
 
 # Writes the command reference and the job's schema again. A test fails while they are out of date.
 docs:
-	go test -count=1 ./internal/cli -run TestGeneratedDocs -update
+	go test -count=1 ./internal/laptop/cli -run TestGeneratedDocs -update
 
 demo: build
 	bin/mayfly demo
@@ -76,10 +76,10 @@ bench: tools
 FUZZTIME := 1m
 FUZZ := go test -run '^$$' -fuzztime $(FUZZTIME) -fuzzminimizetime 100x -fuzz
 fuzz:
-	$(FUZZ) '^FuzzParse$$' ./internal/spec
-	$(FUZZ) '^FuzzDecodePush$$' ./internal/events
-	$(FUZZ) '^FuzzAuditEntry$$' ./internal/events
-	$(FUZZ) '^FuzzManifest$$' ./internal/snapshot
+	$(FUZZ) '^FuzzParse$$' ./internal/core/spec
+	$(FUZZ) '^FuzzDecodePush$$' ./internal/cloud/events
+	$(FUZZ) '^FuzzAuditEntry$$' ./internal/cloud/events
+	$(FUZZ) '^FuzzManifest$$' ./internal/cloud/snapshot
 
 tools:
 	.ci/install-tools $(TOOLS)

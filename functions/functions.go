@@ -14,11 +14,11 @@ import (
 
 	framework "github.com/GoogleCloudPlatform/functions-framework-go/functions"
 
-	"mayfly.dev/mayfly/internal/cloudapi"
+	"mayfly.dev/mayfly/internal/cloud/cloudapi"
+	"mayfly.dev/mayfly/internal/cloud/events"
+	"mayfly.dev/mayfly/internal/cloud/logging"
 	"mayfly.dev/mayfly/internal/controller"
-	"mayfly.dev/mayfly/internal/events"
-	"mayfly.dev/mayfly/internal/logging"
-	"mayfly.dev/mayfly/internal/protocol"
+	"mayfly.dev/mayfly/internal/core/protocol"
 )
 
 // handlerDeadline ends the work before the function's timeout of 300 s. At that timeout Cloud Run

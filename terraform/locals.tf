@@ -3,7 +3,7 @@ locals {
   home_region = var.regions[0]
   labels      = { mayfly-deployment = var.name, managed-by = "mayfly" }
 
-  catalog         = jsondecode(file("${path.module}/../internal/placement/catalog.json"))
+  catalog         = jsondecode(file("${path.module}/../internal/core/placement/catalog.json"))
   catalog_regions = sort(distinct(flatten([for machine in local.catalog.machines : keys(machine.regions)])))
 
   # The zones of the enabled regions that sell each family, by region. A family that none sells is absent.

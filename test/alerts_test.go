@@ -15,7 +15,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"mayfly.dev/mayfly/internal/monitoring"
+	"mayfly.dev/mayfly/internal/cloud/monitoring"
 )
 
 // alertEntry matches one entry of local.alerts in terraform/alerts.tf.

@@ -21,9 +21,9 @@ func TestTheCLIForWindowsImportsNothingOfUnix(t *testing.T) {
 func TestImportsPointInward(t *testing.T) {
 	const module = "mayfly.dev/mayfly/"
 	anySDK := []string{"cloud.google.com/", "google.golang.org/", "net/http"}
-	theLocalSide := []string{module + "internal/localcloud", module + "internal/cli"}
+	theLocalSide := []string{module + "internal/localcloud", module + "internal/laptop/cli"}
 	for name, forbidden := range map[string][]string{
-		"internal/spec": anySDK, "internal/protocol": anySDK, "internal/placement": anySDK, "internal/job": anySDK, "internal/admission": anySDK, "internal/planner": anySDK, "internal/ledger": anySDK, "internal/usage": anySDK,
+		"internal/core/spec": anySDK, "internal/core/protocol": anySDK, "internal/core/placement": anySDK, "internal/core/job": anySDK, "internal/core/admission": anySDK, "internal/core/planner": anySDK, "internal/core/ledger": anySDK, "internal/core/usage": anySDK,
 		"test/sim/promise": {module + "internal/"},
 		"functions":        theLocalSide,
 		"cmd/mayfly-agent": append(theLocalSide, "cloud.google.com/go/compute/apiv1"),

@@ -4,7 +4,7 @@ package main
 import (
 	"os"
 
-	"mayfly.dev/mayfly/internal/cli"
+	"mayfly.dev/mayfly/internal/laptop/cli"
 )
 
 func main() { os.Exit(cli.Main(os.Args[1:], os.Stdin, os.Stdout, os.Stderr)) }

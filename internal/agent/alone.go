@@ -4,8 +4,8 @@ import (
 	"context"
 	"slices"
 
-	"mayfly.dev/mayfly/internal/protocol"
-	"mayfly.dev/mayfly/internal/transfer"
+	"mayfly.dev/mayfly/internal/cloud/transfer"
+	"mayfly.dev/mayfly/internal/core/protocol"
 )
 
 // A task that takes its VM down takes its neighbours with it, and nothing says which of them it was. So those that have

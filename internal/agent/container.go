@@ -17,8 +17,8 @@ import (
 	"strings"
 	"time"
 
-	"mayfly.dev/mayfly/internal/proctree"
-	"mayfly.dev/mayfly/internal/spec"
+	"mayfly.dev/mayfly/internal/agent/proctree"
+	"mayfly.dev/mayfly/internal/core/spec"
 	"mayfly.dev/mayfly/internal/system"
 )
 

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"time"
 
-	"mayfly.dev/mayfly/internal/proctree"
+	"mayfly.dev/mayfly/internal/agent/proctree"
 )
 
 // kernelCounters is Counters from the files of /proc, in the folder that it names.

@@ -5,8 +5,8 @@ import (
 	"slices"
 	"sync"
 
-	"mayfly.dev/mayfly/internal/protocol"
-	"mayfly.dev/mayfly/internal/store"
+	"mayfly.dev/mayfly/internal/cloud/store"
+	"mayfly.dev/mayfly/internal/core/protocol"
 )
 
 // staleAfter is how many tasks may turn out to be taken before the list of those that are is read again.

@@ -7,8 +7,8 @@ import (
 	"path/filepath"
 	"slices"
 
-	"mayfly.dev/mayfly/internal/snapshot"
-	"mayfly.dev/mayfly/internal/spec"
+	"mayfly.dev/mayfly/internal/cloud/snapshot"
+	"mayfly.dev/mayfly/internal/core/spec"
 )
 
 // The job's directories.

@@ -6,7 +6,7 @@ import (
 	"syscall"
 	"time"
 
-	"mayfly.dev/mayfly/internal/protocol"
+	"mayfly.dev/mayfly/internal/core/protocol"
 )
 
 // ending is an error that knows how it ends an attempt.

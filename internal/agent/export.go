@@ -9,8 +9,8 @@ import (
 
 	"github.com/googleapis/gax-go/v2"
 
-	"mayfly.dev/mayfly/internal/monitoring"
-	"mayfly.dev/mayfly/internal/usage"
+	"mayfly.dev/mayfly/internal/cloud/monitoring"
+	"mayfly.dev/mayfly/internal/core/usage"
 )
 
 // exportInterval lies between two points of a series. Monitoring bills by the point.

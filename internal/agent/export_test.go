@@ -10,8 +10,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"mayfly.dev/mayfly/internal/monitoring"
-	"mayfly.dev/mayfly/internal/usage"
+	"mayfly.dev/mayfly/internal/cloud/monitoring"
+	"mayfly.dev/mayfly/internal/core/usage"
 )
 
 type writtenPoints chan []monitoring.Point

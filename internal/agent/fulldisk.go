@@ -11,7 +11,7 @@ import (
 
 	"github.com/googleapis/gax-go/v2"
 
-	"mayfly.dev/mayfly/internal/spec"
+	"mayfly.dev/mayfly/internal/core/spec"
 	"mayfly.dev/mayfly/internal/system"
 )
 

@@ -12,7 +12,7 @@ import (
 	"sync"
 	"time"
 
-	"mayfly.dev/mayfly/internal/usage"
+	"mayfly.dev/mayfly/internal/core/usage"
 )
 
 // sampleLimit is how long nvidia-smi may take. On eight GPUs under load it can need some seconds.

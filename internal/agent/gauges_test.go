@@ -12,7 +12,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"mayfly.dev/mayfly/internal/usage"
+	"mayfly.dev/mayfly/internal/core/usage"
 )
 
 // The outputs in this file are written from documentation, with figures that are made up. None is from a real GPU.

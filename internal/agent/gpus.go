@@ -13,9 +13,9 @@ import (
 	"strings"
 	"time"
 
-	"mayfly.dev/mayfly/internal/placement"
-	"mayfly.dev/mayfly/internal/proctree"
-	"mayfly.dev/mayfly/internal/protocol"
+	"mayfly.dev/mayfly/internal/agent/proctree"
+	"mayfly.dev/mayfly/internal/core/placement"
+	"mayfly.dev/mayfly/internal/core/protocol"
 )
 
 // sliceLimit bounds the cutting of a VM's GPUs, which takes some seconds for each.

@@ -9,9 +9,9 @@ import (
 
 	"github.com/googleapis/gax-go/v2"
 
-	"mayfly.dev/mayfly/internal/protocol"
-	"mayfly.dev/mayfly/internal/store"
-	"mayfly.dev/mayfly/internal/usage"
+	"mayfly.dev/mayfly/internal/cloud/store"
+	"mayfly.dev/mayfly/internal/core/protocol"
+	"mayfly.dev/mayfly/internal/core/usage"
 )
 
 const (

@@ -8,8 +8,8 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"mayfly.dev/mayfly/internal/protocol"
-	"mayfly.dev/mayfly/internal/snapshot"
+	"mayfly.dev/mayfly/internal/cloud/snapshot"
+	"mayfly.dev/mayfly/internal/core/protocol"
 )
 
 // headStart is what a successor fetches while its predecessor saves. It lies in a directory of the agent's own, as on

@@ -9,10 +9,10 @@ import (
 
 	"github.com/googleapis/gax-go/v2"
 
-	"mayfly.dev/mayfly/internal/protocol"
-	"mayfly.dev/mayfly/internal/spec"
-	"mayfly.dev/mayfly/internal/store"
-	"mayfly.dev/mayfly/internal/usage"
+	"mayfly.dev/mayfly/internal/cloud/store"
+	"mayfly.dev/mayfly/internal/core/protocol"
+	"mayfly.dev/mayfly/internal/core/spec"
+	"mayfly.dev/mayfly/internal/core/usage"
 )
 
 // idleWatch looks at everything that a job could be doing, through setup and run. The heartbeat carries what it finds.

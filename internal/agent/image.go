@@ -12,9 +12,9 @@ import (
 	"strings"
 	"time"
 
-	"mayfly.dev/mayfly/internal/proctree"
-	"mayfly.dev/mayfly/internal/protocol"
-	"mayfly.dev/mayfly/internal/transfer"
+	"mayfly.dev/mayfly/internal/agent/proctree"
+	"mayfly.dev/mayfly/internal/cloud/transfer"
+	"mayfly.dev/mayfly/internal/core/protocol"
 )
 
 const pullPatience = time.Minute

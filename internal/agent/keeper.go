@@ -8,8 +8,8 @@ import (
 	"os/signal"
 	"syscall"
 
-	"mayfly.dev/mayfly/internal/proctree"
-	"mayfly.dev/mayfly/internal/spec"
+	"mayfly.dev/mayfly/internal/agent/proctree"
+	"mayfly.dev/mayfly/internal/core/spec"
 	"mayfly.dev/mayfly/internal/system"
 )
 

@@ -8,8 +8,8 @@ import (
 	"slices"
 	"time"
 
-	"mayfly.dev/mayfly/internal/protocol"
-	"mayfly.dev/mayfly/internal/transfer"
+	"mayfly.dev/mayfly/internal/cloud/transfer"
+	"mayfly.dev/mayfly/internal/core/protocol"
 )
 
 const (

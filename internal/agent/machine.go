@@ -4,13 +4,13 @@ import (
 	"context"
 	"time"
 
-	"mayfly.dev/mayfly/internal/monitoring"
-	"mayfly.dev/mayfly/internal/proctree"
-	"mayfly.dev/mayfly/internal/protocol"
-	"mayfly.dev/mayfly/internal/snapshot"
-	"mayfly.dev/mayfly/internal/spec"
-	"mayfly.dev/mayfly/internal/transfer"
-	"mayfly.dev/mayfly/internal/usage"
+	"mayfly.dev/mayfly/internal/agent/proctree"
+	"mayfly.dev/mayfly/internal/cloud/monitoring"
+	"mayfly.dev/mayfly/internal/cloud/snapshot"
+	"mayfly.dev/mayfly/internal/cloud/transfer"
+	"mayfly.dev/mayfly/internal/core/protocol"
+	"mayfly.dev/mayfly/internal/core/spec"
+	"mayfly.dev/mayfly/internal/core/usage"
 )
 
 // The agent decides; what it decides about lies behind these interfaces, so that a simulation can supply it.

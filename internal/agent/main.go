@@ -14,10 +14,10 @@ import (
 	"syscall"
 	"time"
 
-	"mayfly.dev/mayfly/internal/cloudapi"
-	"mayfly.dev/mayfly/internal/logging"
-	"mayfly.dev/mayfly/internal/monitoring"
-	"mayfly.dev/mayfly/internal/proctree"
+	"mayfly.dev/mayfly/internal/agent/proctree"
+	"mayfly.dev/mayfly/internal/cloud/cloudapi"
+	"mayfly.dev/mayfly/internal/cloud/logging"
+	"mayfly.dev/mayfly/internal/cloud/monitoring"
 )
 
 // Variables that move the agent's directories.

@@ -11,8 +11,8 @@ import (
 	"cloud.google.com/go/compute/metadata"
 	"github.com/googleapis/gax-go/v2"
 
-	"mayfly.dev/mayfly/internal/protocol"
-	"mayfly.dev/mayfly/internal/store"
+	"mayfly.dev/mayfly/internal/cloud/store"
+	"mayfly.dev/mayfly/internal/core/protocol"
 )
 
 const assignmentPath = "instance/attributes/" + protocol.AssignmentKey

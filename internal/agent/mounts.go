@@ -14,10 +14,10 @@ import (
 	"strings"
 	"time"
 
-	"mayfly.dev/mayfly/internal/proctree"
-	"mayfly.dev/mayfly/internal/spec"
-	"mayfly.dev/mayfly/internal/store"
-	"mayfly.dev/mayfly/internal/transfer"
+	"mayfly.dev/mayfly/internal/agent/proctree"
+	"mayfly.dev/mayfly/internal/cloud/store"
+	"mayfly.dev/mayfly/internal/cloud/transfer"
+	"mayfly.dev/mayfly/internal/core/spec"
 )
 
 // mountAll links each of the job's mounts into the working directory. They lie outside it and last as

@@ -3,7 +3,7 @@ package agent
 import (
 	"sync"
 
-	"mayfly.dev/mayfly/internal/protocol"
+	"mayfly.dev/mayfly/internal/core/protocol"
 )
 
 // orderRelay passes the changes of an order to the attempt that is under way.

@@ -8,8 +8,8 @@ import (
 	"path/filepath"
 	"strings"
 
-	"mayfly.dev/mayfly/internal/protocol"
-	"mayfly.dev/mayfly/internal/spec"
+	"mayfly.dev/mayfly/internal/core/protocol"
+	"mayfly.dev/mayfly/internal/core/spec"
 	"mayfly.dev/mayfly/internal/system"
 )
 

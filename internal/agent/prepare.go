@@ -10,8 +10,8 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"mayfly.dev/mayfly/internal/protocol"
-	"mayfly.dev/mayfly/internal/snapshot"
+	"mayfly.dev/mayfly/internal/cloud/snapshot"
+	"mayfly.dev/mayfly/internal/core/protocol"
 )
 
 // fetchPatience is how long anything that the job needs is tried again.

@@ -9,8 +9,8 @@ import (
 	"strings"
 	"syscall"
 
-	"mayfly.dev/mayfly/internal/proctree"
-	"mayfly.dev/mayfly/internal/spec"
+	"mayfly.dev/mayfly/internal/agent/proctree"
+	"mayfly.dev/mayfly/internal/core/spec"
 	"mayfly.dev/mayfly/internal/system"
 )
 

@@ -10,7 +10,7 @@ import (
 	"strings"
 	"time"
 
-	"mayfly.dev/mayfly/internal/snapshot"
+	"mayfly.dev/mayfly/internal/cloud/snapshot"
 )
 
 // Settle moves what was restored only now, so that the restore need not wait for the workdir.

@@ -11,9 +11,9 @@ import (
 
 	"github.com/googleapis/gax-go/v2"
 
-	"mayfly.dev/mayfly/internal/protocol"
-	"mayfly.dev/mayfly/internal/spec"
-	"mayfly.dev/mayfly/internal/transfer"
+	"mayfly.dev/mayfly/internal/cloud/transfer"
+	"mayfly.dev/mayfly/internal/core/protocol"
+	"mayfly.dev/mayfly/internal/core/spec"
 )
 
 // markInterval lies between two reports of a lane's progress. Each has its record written.

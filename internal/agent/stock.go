@@ -11,7 +11,7 @@ import (
 	"path/filepath"
 	"slices"
 
-	"mayfly.dev/mayfly/internal/protocol"
+	"mayfly.dev/mayfly/internal/core/protocol"
 )
 
 // copiedBytes is how much of the working directory each task gets a copy of, smallest files first. The rest is

@@ -3,8 +3,8 @@ package agent
 import (
 	"time"
 
-	"mayfly.dev/mayfly/internal/protocol"
-	"mayfly.dev/mayfly/internal/spec"
+	"mayfly.dev/mayfly/internal/core/protocol"
+	"mayfly.dev/mayfly/internal/core/spec"
 )
 
 // Under a budget a lane begins no task that it could not finish. It ends instead, and its array hands the money out again.

@@ -5,8 +5,8 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"mayfly.dev/mayfly/internal/protocol"
-	"mayfly.dev/mayfly/internal/spec"
+	"mayfly.dev/mayfly/internal/core/protocol"
+	"mayfly.dev/mayfly/internal/core/spec"
 )
 
 // wireFactor allows for the packets' headers and acknowledgements, which a network card counts and a connection does not.

@@ -7,10 +7,10 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
-	"mayfly.dev/mayfly/internal/gce"
-	"mayfly.dev/mayfly/internal/job"
-	"mayfly.dev/mayfly/internal/placement"
-	"mayfly.dev/mayfly/internal/spec"
+	"mayfly.dev/mayfly/internal/cloud/provider/gce"
+	"mayfly.dev/mayfly/internal/core/job"
+	"mayfly.dev/mayfly/internal/core/placement"
+	"mayfly.dev/mayfly/internal/core/spec"
 )
 
 // willing is a Compute that takes any request which is still wanted.

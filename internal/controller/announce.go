@@ -5,11 +5,11 @@ import (
 	"errors"
 	"fmt"
 
-	"mayfly.dev/mayfly/internal/job"
-	"mayfly.dev/mayfly/internal/protocol"
-	"mayfly.dev/mayfly/internal/snapshot"
-	"mayfly.dev/mayfly/internal/spec"
-	"mayfly.dev/mayfly/internal/store"
+	"mayfly.dev/mayfly/internal/cloud/snapshot"
+	"mayfly.dev/mayfly/internal/cloud/store"
+	"mayfly.dev/mayfly/internal/core/job"
+	"mayfly.dev/mayfly/internal/core/protocol"
+	"mayfly.dev/mayfly/internal/core/spec"
 )
 
 // announce enters the job's costs, publishes the result, stores it, tidies and measures its data, and removes the marker. In that order each step proves

@@ -5,11 +5,11 @@ import (
 	"context"
 	"errors"
 
-	"mayfly.dev/mayfly/internal/job"
-	"mayfly.dev/mayfly/internal/logging"
-	"mayfly.dev/mayfly/internal/protocol"
-	"mayfly.dev/mayfly/internal/spec"
-	"mayfly.dev/mayfly/internal/store"
+	"mayfly.dev/mayfly/internal/cloud/logging"
+	"mayfly.dev/mayfly/internal/cloud/store"
+	"mayfly.dev/mayfly/internal/core/job"
+	"mayfly.dev/mayfly/internal/core/protocol"
+	"mayfly.dev/mayfly/internal/core/spec"
 )
 
 func (v *visit) lookAtLanes(ctx context.Context) job.ArraySighting {

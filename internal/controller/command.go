@@ -8,12 +8,12 @@ import (
 	"sync"
 	"time"
 
-	"mayfly.dev/mayfly/internal/events"
-	"mayfly.dev/mayfly/internal/job"
-	"mayfly.dev/mayfly/internal/logging"
-	"mayfly.dev/mayfly/internal/protocol"
-	"mayfly.dev/mayfly/internal/spec"
-	"mayfly.dev/mayfly/internal/store"
+	"mayfly.dev/mayfly/internal/cloud/events"
+	"mayfly.dev/mayfly/internal/cloud/logging"
+	"mayfly.dev/mayfly/internal/cloud/store"
+	"mayfly.dev/mayfly/internal/core/job"
+	"mayfly.dev/mayfly/internal/core/protocol"
+	"mayfly.dev/mayfly/internal/core/spec"
 )
 
 // commandPatience is for repeating an action that failed. The command is saved by then, so after

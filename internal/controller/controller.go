@@ -8,12 +8,12 @@ import (
 	"log/slog"
 	"time"
 
-	"mayfly.dev/mayfly/internal/cloudapi"
-	"mayfly.dev/mayfly/internal/events"
-	"mayfly.dev/mayfly/internal/gce"
-	"mayfly.dev/mayfly/internal/job"
-	"mayfly.dev/mayfly/internal/protocol"
-	"mayfly.dev/mayfly/internal/store"
+	"mayfly.dev/mayfly/internal/cloud/cloudapi"
+	"mayfly.dev/mayfly/internal/cloud/events"
+	"mayfly.dev/mayfly/internal/cloud/provider/gce"
+	"mayfly.dev/mayfly/internal/cloud/store"
+	"mayfly.dev/mayfly/internal/core/job"
+	"mayfly.dev/mayfly/internal/core/protocol"
 )
 
 // Compute is what the controller needs of Compute Engine. See gce.Client for the contracts.

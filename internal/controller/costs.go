@@ -9,11 +9,11 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"mayfly.dev/mayfly/internal/job"
-	"mayfly.dev/mayfly/internal/ledger"
-	"mayfly.dev/mayfly/internal/protocol"
-	"mayfly.dev/mayfly/internal/retention"
-	"mayfly.dev/mayfly/internal/store"
+	"mayfly.dev/mayfly/internal/cloud/retention"
+	"mayfly.dev/mayfly/internal/cloud/store"
+	"mayfly.dev/mayfly/internal/core/job"
+	"mayfly.dev/mayfly/internal/core/ledger"
+	"mayfly.dev/mayfly/internal/core/protocol"
 )
 
 // A job that is released leaves its costs in an object of its own, as one name takes only a write a second. The sweep adds

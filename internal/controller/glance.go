@@ -4,8 +4,8 @@ import (
 	"context"
 	"reflect"
 
-	"mayfly.dev/mayfly/internal/gce"
-	"mayfly.dev/mayfly/internal/job"
+	"mayfly.dev/mayfly/internal/cloud/provider/gce"
+	"mayfly.dev/mayfly/internal/core/job"
 )
 
 // listedCompute answers for running VMs from a sweep's inventory, and takes any other for unknown.

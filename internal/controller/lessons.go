@@ -4,9 +4,9 @@ import (
 	"context"
 	"time"
 
-	"mayfly.dev/mayfly/internal/placement"
-	"mayfly.dev/mayfly/internal/protocol"
-	"mayfly.dev/mayfly/internal/store"
+	"mayfly.dev/mayfly/internal/cloud/store"
+	"mayfly.dev/mayfly/internal/core/placement"
+	"mayfly.dev/mayfly/internal/core/protocol"
 )
 
 // lessonPatience is short, as lessons only order the offers and must not hold a job up.

@@ -10,13 +10,13 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"mayfly.dev/mayfly/internal/events"
-	"mayfly.dev/mayfly/internal/gce"
-	"mayfly.dev/mayfly/internal/job"
-	"mayfly.dev/mayfly/internal/placement"
-	"mayfly.dev/mayfly/internal/protocol"
-	"mayfly.dev/mayfly/internal/spec"
-	"mayfly.dev/mayfly/internal/store"
+	"mayfly.dev/mayfly/internal/cloud/events"
+	"mayfly.dev/mayfly/internal/cloud/provider/gce"
+	"mayfly.dev/mayfly/internal/cloud/store"
+	"mayfly.dev/mayfly/internal/core/job"
+	"mayfly.dev/mayfly/internal/core/placement"
+	"mayfly.dev/mayfly/internal/core/protocol"
+	"mayfly.dev/mayfly/internal/core/spec"
 )
 
 // runningJob is a cloud with one running job. It counts the reads of its VM, and has only the calls that these tests need.

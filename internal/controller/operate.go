@@ -7,11 +7,11 @@ import (
 	"log/slog"
 	"time"
 
-	"mayfly.dev/mayfly/internal/events"
-	"mayfly.dev/mayfly/internal/job"
-	"mayfly.dev/mayfly/internal/protocol"
-	"mayfly.dev/mayfly/internal/spec"
-	"mayfly.dev/mayfly/internal/store"
+	"mayfly.dev/mayfly/internal/cloud/events"
+	"mayfly.dev/mayfly/internal/cloud/store"
+	"mayfly.dev/mayfly/internal/core/job"
+	"mayfly.dev/mayfly/internal/core/protocol"
+	"mayfly.dev/mayfly/internal/core/spec"
 )
 
 // Operate carries out a message from the operator topic, on the same terms as Command. Beside pause,

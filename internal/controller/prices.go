@@ -9,10 +9,10 @@ import (
 	"sync/atomic"
 	"time"
 
-	"mayfly.dev/mayfly/internal/job"
-	"mayfly.dev/mayfly/internal/placement"
-	"mayfly.dev/mayfly/internal/protocol"
-	"mayfly.dev/mayfly/internal/store"
+	"mayfly.dev/mayfly/internal/cloud/store"
+	"mayfly.dev/mayfly/internal/core/job"
+	"mayfly.dev/mayfly/internal/core/placement"
+	"mayfly.dev/mayfly/internal/core/protocol"
 )
 
 const (

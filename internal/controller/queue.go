@@ -9,10 +9,10 @@ import (
 	"slices"
 	"time"
 
-	"mayfly.dev/mayfly/internal/admission"
-	"mayfly.dev/mayfly/internal/job"
-	"mayfly.dev/mayfly/internal/protocol"
-	"mayfly.dev/mayfly/internal/store"
+	"mayfly.dev/mayfly/internal/cloud/store"
+	"mayfly.dev/mayfly/internal/core/admission"
+	"mayfly.dev/mayfly/internal/core/job"
+	"mayfly.dev/mayfly/internal/core/protocol"
 )
 
 // A job saves its request in its own record, and rings a bell. The handler whose bell is first enters every job that has

@@ -9,11 +9,11 @@ import (
 	"sync"
 	"time"
 
-	"mayfly.dev/mayfly/internal/job"
-	"mayfly.dev/mayfly/internal/ledger"
-	"mayfly.dev/mayfly/internal/placement"
-	"mayfly.dev/mayfly/internal/protocol"
-	"mayfly.dev/mayfly/internal/store"
+	"mayfly.dev/mayfly/internal/cloud/store"
+	"mayfly.dev/mayfly/internal/core/job"
+	"mayfly.dev/mayfly/internal/core/ledger"
+	"mayfly.dev/mayfly/internal/core/placement"
+	"mayfly.dev/mayfly/internal/core/protocol"
 )
 
 // SpendQuery says how to read the cost ledger.

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"sync"
 
-	"mayfly.dev/mayfly/internal/protocol"
+	"mayfly.dev/mayfly/internal/core/protocol"
 )
 
 // newcomers are jobs that one event has let into the queue. If each entered the ledger by itself, the quickest

@@ -6,11 +6,11 @@ import (
 	"errors"
 	"time"
 
-	"mayfly.dev/mayfly/internal/events"
-	"mayfly.dev/mayfly/internal/gce"
-	"mayfly.dev/mayfly/internal/job"
-	"mayfly.dev/mayfly/internal/logging"
-	"mayfly.dev/mayfly/internal/store"
+	"mayfly.dev/mayfly/internal/cloud/events"
+	"mayfly.dev/mayfly/internal/cloud/logging"
+	"mayfly.dev/mayfly/internal/cloud/provider/gce"
+	"mayfly.dev/mayfly/internal/cloud/store"
+	"mayfly.dev/mayfly/internal/core/job"
 )
 
 // A hint waits for a changing VM only while it is young, and is given up to the sweep when it is old. Trouble that

@@ -19,6 +19,7 @@ import (
 
 	"mayfly.dev/mayfly/internal/agent"
 	"mayfly.dev/mayfly/internal/controller"
+	"mayfly.dev/mayfly/internal/core/protocol"
 	"mayfly.dev/mayfly/internal/localcloud/compute"
 	"mayfly.dev/mayfly/internal/localcloud/fault"
 	"mayfly.dev/mayfly/internal/localcloud/guest"
@@ -30,7 +31,6 @@ import (
 	"mayfly.dev/mayfly/internal/localcloud/secrets"
 	"mayfly.dev/mayfly/internal/localcloud/state"
 	"mayfly.dev/mayfly/internal/localcloud/storage"
-	"mayfly.dev/mayfly/internal/protocol"
 )
 
 const (

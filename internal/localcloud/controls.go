@@ -10,14 +10,14 @@ import (
 
 	"cloud.google.com/go/compute/apiv1/computepb"
 
-	"mayfly.dev/mayfly/internal/admission"
-	"mayfly.dev/mayfly/internal/job"
+	"mayfly.dev/mayfly/internal/core/admission"
+	"mayfly.dev/mayfly/internal/core/job"
+	"mayfly.dev/mayfly/internal/core/placement"
+	"mayfly.dev/mayfly/internal/core/protocol"
+	"mayfly.dev/mayfly/internal/core/spec"
 	"mayfly.dev/mayfly/internal/localcloud/compute"
 	"mayfly.dev/mayfly/internal/localcloud/fault"
 	"mayfly.dev/mayfly/internal/localcloud/rest"
-	"mayfly.dev/mayfly/internal/placement"
-	"mayfly.dev/mayfly/internal/protocol"
-	"mayfly.dev/mayfly/internal/spec"
 )
 
 // DefaultSweep is how often the local cloud sweeps unless told otherwise.

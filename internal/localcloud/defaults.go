@@ -12,9 +12,9 @@ import (
 	storageapi "google.golang.org/api/storage/v1"
 	"google.golang.org/protobuf/types/known/durationpb"
 
+	"mayfly.dev/mayfly/internal/core/placement"
+	"mayfly.dev/mayfly/internal/core/protocol"
 	"mayfly.dev/mayfly/internal/localcloud/rest"
-	"mayfly.dev/mayfly/internal/placement"
-	"mayfly.dev/mayfly/internal/protocol"
 )
 
 // The deployment that every local cloud starts with.

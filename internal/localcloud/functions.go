@@ -8,11 +8,11 @@ import (
 	"time"
 
 	"mayfly.dev/mayfly/functions"
-	"mayfly.dev/mayfly/internal/cloudapi"
+	"mayfly.dev/mayfly/internal/cloud/cloudapi"
 	"mayfly.dev/mayfly/internal/controller"
+	"mayfly.dev/mayfly/internal/core/protocol"
 	"mayfly.dev/mayfly/internal/localcloud/compute"
 	"mayfly.dev/mayfly/internal/localcloud/fault"
-	"mayfly.dev/mayfly/internal/protocol"
 )
 
 // The functions, the log sink and the scheduler have no API here. They serve every deployment whose

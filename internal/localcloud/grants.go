@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"mayfly.dev/mayfly/internal/protocol"
+	"mayfly.dev/mayfly/internal/core/protocol"
 )
 
 // role is what an account is to its deployment.

@@ -14,9 +14,9 @@ import (
 	"github.com/gofrs/flock"
 	"github.com/googleapis/gax-go/v2"
 
+	"mayfly.dev/mayfly/internal/cloud/logging"
 	"mayfly.dev/mayfly/internal/localcloud/guest"
 	"mayfly.dev/mayfly/internal/localcloud/state"
-	"mayfly.dev/mayfly/internal/logging"
 )
 
 // Serve runs the local cloud in this process until ctx ends or it is told to stop. guestCommand is

@@ -4,10 +4,10 @@ import (
 	"context"
 	"net/http"
 
-	"mayfly.dev/mayfly/internal/job"
+	"mayfly.dev/mayfly/internal/core/job"
+	"mayfly.dev/mayfly/internal/core/protocol"
 	"mayfly.dev/mayfly/internal/localcloud/guest"
 	"mayfly.dev/mayfly/internal/localcloud/rest"
-	"mayfly.dev/mayfly/internal/protocol"
 )
 
 // Steering changes what the simulated GPUs of a job's VM show.

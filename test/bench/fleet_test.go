@@ -15,8 +15,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"mayfly.dev/mayfly/internal/protocol"
-	"mayfly.dev/mayfly/internal/store"
+	"mayfly.dev/mayfly/internal/cloud/store"
+	"mayfly.dev/mayfly/internal/core/protocol"
 )
 
 // fleet plays the agent of every VM, as a thousand real ones would not fit on one machine.

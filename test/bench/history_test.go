@@ -16,9 +16,9 @@ import (
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sync/errgroup"
 
-	"mayfly.dev/mayfly/internal/job"
-	"mayfly.dev/mayfly/internal/ledger"
-	"mayfly.dev/mayfly/internal/protocol"
+	"mayfly.dev/mayfly/internal/core/job"
+	"mayfly.dev/mayfly/internal/core/ledger"
+	"mayfly.dev/mayfly/internal/core/protocol"
 	"mayfly.dev/mayfly/test/harness"
 )
 

@@ -6,11 +6,11 @@ import (
 	"time"
 
 	"mayfly.dev/mayfly/internal/agent"
-	"mayfly.dev/mayfly/internal/proctree"
-	"mayfly.dev/mayfly/internal/snapshot"
-	"mayfly.dev/mayfly/internal/snapshot/watch"
-	"mayfly.dev/mayfly/internal/spec"
-	"mayfly.dev/mayfly/internal/transfer"
+	"mayfly.dev/mayfly/internal/agent/proctree"
+	"mayfly.dev/mayfly/internal/agent/watch"
+	"mayfly.dev/mayfly/internal/cloud/snapshot"
+	"mayfly.dev/mayfly/internal/cloud/transfer"
+	"mayfly.dev/mayfly/internal/core/spec"
 )
 
 // runLane gives the VM the real agent, as how it takes tasks is a part of their cost. Its machine runs nothing.

@@ -10,8 +10,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
+	"mayfly.dev/mayfly/internal/core/protocol"
 	"mayfly.dev/mayfly/internal/localcloud"
-	"mayfly.dev/mayfly/internal/protocol"
 	"mayfly.dev/mayfly/test/harness"
 )
 

@@ -11,7 +11,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"mayfly.dev/mayfly/internal/ledger"
+	"mayfly.dev/mayfly/internal/core/ledger"
 	"mayfly.dev/mayfly/test/harness"
 )
 

@@ -10,7 +10,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
-	"mayfly.dev/mayfly/internal/protocol"
+	"mayfly.dev/mayfly/internal/core/protocol"
 	"mayfly.dev/mayfly/test/harness"
 )
 

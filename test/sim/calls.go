@@ -5,7 +5,7 @@ import (
 	"errors"
 	"time"
 
-	"mayfly.dev/mayfly/internal/job"
+	"mayfly.dev/mayfly/internal/core/job"
 )
 
 var (

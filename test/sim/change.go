@@ -6,8 +6,8 @@ import (
 	"fmt"
 	"strings"
 
-	"mayfly.dev/mayfly/internal/job"
-	"mayfly.dev/mayfly/internal/protocol"
+	"mayfly.dev/mayfly/internal/core/job"
+	"mayfly.dev/mayfly/internal/core/protocol"
 )
 
 // change puts a write or a delete into words, for the story.

@@ -8,10 +8,10 @@ import (
 	"sync"
 	"time"
 
-	"mayfly.dev/mayfly/internal/gce"
-	"mayfly.dev/mayfly/internal/job"
-	"mayfly.dev/mayfly/internal/placement"
-	"mayfly.dev/mayfly/internal/protocol"
+	"mayfly.dev/mayfly/internal/cloud/provider/gce"
+	"mayfly.dev/mayfly/internal/core/job"
+	"mayfly.dev/mayfly/internal/core/placement"
+	"mayfly.dev/mayfly/internal/core/protocol"
 	"mayfly.dev/mayfly/test/sim/promise"
 )
 

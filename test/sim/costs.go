@@ -10,9 +10,9 @@ import (
 	"strings"
 	"time"
 
+	"mayfly.dev/mayfly/internal/cloud/store"
 	"mayfly.dev/mayfly/internal/controller"
-	"mayfly.dev/mayfly/internal/ledger"
-	"mayfly.dev/mayfly/internal/store"
+	"mayfly.dev/mayfly/internal/core/ledger"
 )
 
 // costReport is what `mayfly cost --by launch,month --json` would print.

@@ -10,8 +10,8 @@ import (
 	"strings"
 	"time"
 
-	"mayfly.dev/mayfly/internal/snapshot"
-	"mayfly.dev/mayfly/internal/transfer"
+	"mayfly.dev/mayfly/internal/cloud/snapshot"
+	"mayfly.dev/mayfly/internal/cloud/transfer"
 	"mayfly.dev/mayfly/test/sim/promise"
 )
 

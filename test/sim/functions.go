@@ -8,10 +8,10 @@ import (
 	"strconv"
 	"time"
 
+	"mayfly.dev/mayfly/internal/cloud/events"
 	"mayfly.dev/mayfly/internal/controller"
-	"mayfly.dev/mayfly/internal/events"
-	"mayfly.dev/mayfly/internal/job"
-	"mayfly.dev/mayfly/internal/protocol"
+	"mayfly.dev/mayfly/internal/core/job"
+	"mayfly.dev/mayfly/internal/core/protocol"
 )
 
 // As the Terraform module and the functions set them.

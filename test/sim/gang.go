@@ -5,7 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"mayfly.dev/mayfly/internal/snapshot"
+	"mayfly.dev/mayfly/internal/cloud/snapshot"
 	"mayfly.dev/mayfly/test/sim/promise"
 )
 

@@ -5,9 +5,9 @@ import (
 	"math"
 	"time"
 
-	"mayfly.dev/mayfly/internal/admission"
-	"mayfly.dev/mayfly/internal/protocol"
-	"mayfly.dev/mayfly/internal/spec"
+	"mayfly.dev/mayfly/internal/core/admission"
+	"mayfly.dev/mayfly/internal/core/protocol"
+	"mayfly.dev/mayfly/internal/core/spec"
 	"mayfly.dev/mayfly/test/sim/promise"
 )
 

@@ -13,8 +13,8 @@ import (
 	"strings"
 	"time"
 
-	"mayfly.dev/mayfly/internal/protocol"
-	"mayfly.dev/mayfly/internal/store"
+	"mayfly.dev/mayfly/internal/cloud/store"
+	"mayfly.dev/mayfly/internal/core/protocol"
 )
 
 // listPage is small, so that a listing is several calls and the bucket changes between them.

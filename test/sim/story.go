@@ -5,7 +5,7 @@ import (
 	"strings"
 	"time"
 
-	"mayfly.dev/mayfly/internal/protocol"
+	"mayfly.dev/mayfly/internal/core/protocol"
 	"mayfly.dev/mayfly/test/sim/promise"
 )
 

@@ -7,9 +7,9 @@ import (
 	"sync"
 	"time"
 
-	"mayfly.dev/mayfly/internal/gce"
-	"mayfly.dev/mayfly/internal/job"
-	"mayfly.dev/mayfly/internal/protocol"
+	"mayfly.dev/mayfly/internal/cloud/provider/gce"
+	"mayfly.dev/mayfly/internal/core/job"
+	"mayfly.dev/mayfly/internal/core/protocol"
 	"mayfly.dev/mayfly/test/sim/promise"
 )
 

@@ -10,10 +10,10 @@ import (
 	"time"
 
 	"mayfly.dev/mayfly/internal/agent"
-	"mayfly.dev/mayfly/internal/proctree"
-	"mayfly.dev/mayfly/internal/snapshot"
-	"mayfly.dev/mayfly/internal/spec"
-	"mayfly.dev/mayfly/internal/transfer"
+	"mayfly.dev/mayfly/internal/agent/proctree"
+	"mayfly.dev/mayfly/internal/cloud/snapshot"
+	"mayfly.dev/mayfly/internal/cloud/transfer"
+	"mayfly.dev/mayfly/internal/core/spec"
 	"mayfly.dev/mayfly/test/sim/promise"
 )
 

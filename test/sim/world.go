@@ -13,8 +13,8 @@ import (
 	"time"
 
 	"mayfly.dev/mayfly/internal/controller"
-	"mayfly.dev/mayfly/internal/placement"
-	"mayfly.dev/mayfly/internal/protocol"
+	"mayfly.dev/mayfly/internal/core/placement"
+	"mayfly.dev/mayfly/internal/core/protocol"
 	"mayfly.dev/mayfly/test/sim/promise"
 )
 

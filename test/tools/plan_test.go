@@ -16,9 +16,9 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"mayfly.dev/mayfly/internal/admission"
+	"mayfly.dev/mayfly/internal/core/admission"
+	"mayfly.dev/mayfly/internal/core/protocol"
 	"mayfly.dev/mayfly/internal/localcloud"
-	"mayfly.dev/mayfly/internal/protocol"
 	"mayfly.dev/mayfly/test/harness"
 )
 

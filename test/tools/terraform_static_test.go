@@ -34,7 +34,7 @@ func TestTerraformModuleAvoidsKnownTraps(t *testing.T) {
 func scratchModule(t *testing.T) string {
 	t.Helper()
 	scratch := t.TempDir()
-	for _, dir := range []string{"terraform", "internal/placement"} {
+	for _, dir := range []string{"terraform", "internal/core/placement"} {
 		require.NoError(t, os.CopyFS(filepath.Join(scratch, dir), os.DirFS(filepath.Join("../..", dir))))
 	}
 	return filepath.Join(scratch, "terraform")

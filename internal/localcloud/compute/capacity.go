@@ -9,9 +9,9 @@ import (
 
 	pb "cloud.google.com/go/compute/apiv1/computepb"
 
+	"mayfly.dev/mayfly/internal/core/placement"
 	"mayfly.dev/mayfly/internal/localcloud/fault"
 	"mayfly.dev/mayfly/internal/localcloud/rest"
-	"mayfly.dev/mayfly/internal/placement"
 )
 
 const (

@@ -14,10 +14,10 @@ import (
 	pb "cloud.google.com/go/compute/apiv1/computepb"
 	"github.com/google/uuid"
 
+	"mayfly.dev/mayfly/internal/core/placement"
 	"mayfly.dev/mayfly/internal/localcloud/fault"
 	"mayfly.dev/mayfly/internal/localcloud/metadata"
 	"mayfly.dev/mayfly/internal/localcloud/rest"
-	"mayfly.dev/mayfly/internal/placement"
 )
 
 // The statuses that a local VM passes through.

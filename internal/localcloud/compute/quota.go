@@ -7,7 +7,7 @@ import (
 
 	pb "cloud.google.com/go/compute/apiv1/computepb"
 
-	"mayfly.dev/mayfly/internal/placement"
+	"mayfly.dev/mayfly/internal/core/placement"
 )
 
 func (v *vm) machine() placement.Machine {

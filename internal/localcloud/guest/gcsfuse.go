@@ -8,9 +8,9 @@ import (
 	"os"
 	"time"
 
-	"mayfly.dev/mayfly/internal/cloudapi"
-	"mayfly.dev/mayfly/internal/store"
-	"mayfly.dev/mayfly/internal/transfer"
+	"mayfly.dev/mayfly/internal/cloud/cloudapi"
+	"mayfly.dev/mayfly/internal/cloud/store"
+	"mayfly.dev/mayfly/internal/cloud/transfer"
 )
 
 // Gcsfuse stands in for gcsfuse, which needs FUSE and the right to mount. It takes the arguments that the

@@ -8,7 +8,7 @@ import (
 	"strconv"
 	"strings"
 
-	"mayfly.dev/mayfly/internal/protocol"
+	"mayfly.dev/mayfly/internal/core/protocol"
 )
 
 // MachineVariable tells the stand-in for nvidia-smi the VM's machine type.

@@ -12,7 +12,7 @@ import (
 	"github.com/google/uuid"
 
 	"mayfly.dev/mayfly/internal/agent"
-	"mayfly.dev/mayfly/internal/placement"
+	"mayfly.dev/mayfly/internal/core/placement"
 )
 
 // boards holds each model's memory in MiB, and its power limit.

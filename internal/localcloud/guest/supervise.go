@@ -6,7 +6,7 @@ import (
 	"os/exec"
 	"syscall"
 
-	"mayfly.dev/mayfly/internal/proctree"
+	"mayfly.dev/mayfly/internal/agent/proctree"
 )
 
 // Supervise is a guest's first process. It runs the agent, passes a byte on stdin to it as SIGTERM,

@@ -9,8 +9,8 @@ import (
 	"net/url"
 	"os"
 
+	"mayfly.dev/mayfly/internal/cloud/store"
 	"mayfly.dev/mayfly/internal/localcloud/rest"
-	"mayfly.dev/mayfly/internal/store"
 )
 
 type composeRequest struct {

@@ -20,8 +20,8 @@ import (
 	"google.golang.org/api/iterator"
 	api "google.golang.org/api/storage/v1"
 
+	"mayfly.dev/mayfly/internal/cloud/store"
 	"mayfly.dev/mayfly/internal/localcloud/fault"
-	"mayfly.dev/mayfly/internal/store"
 	"mayfly.dev/mayfly/test/fixture"
 	"mayfly.dev/mayfly/test/sample"
 )

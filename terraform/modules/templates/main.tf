@@ -1,6 +1,6 @@
 locals {
   prefix  = "mayfly-${var.name}"
-  catalog = jsondecode(file("${path.module}/../../../internal/placement/catalog.json"))
+  catalog = jsondecode(file("${path.module}/../../../internal/core/placement/catalog.json"))
 
   offers = flatten([
     for machine in local.catalog.machines : [

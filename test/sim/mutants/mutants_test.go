@@ -28,7 +28,7 @@ type mutant struct {
 }
 
 var mutants = map[string]mutant{
-	"a launch number is used again": {"internal/job/search.go", []string{
+	"a launch number is used again": {"internal/core/job/search.go", []string{
 		"d.LastLaunch++", "d.LastLaunch = 1\nfor d.Launch(d.LastLaunch) != nil {\nd.LastLaunch++\n}",
 	}, "no lost job|no leak|true costs|all nodes or none"},
 
@@ -36,7 +36,7 @@ var mutants = map[string]mutant{
 		"return holder == mine, err", "return holder.Void == mine.Void, err",
 	}, "no double run"},
 
-	"a launch is given up without a void claim": {"internal/job/follow.go", []string{
+	"a launch is given up without a void claim": {"internal/core/job/follow.go", []string{
 		"d.act(ActVoid, l.Seat())", "d.followVoid(l)",
 	}, "no double run|unknown is not dead"},
 
@@ -58,15 +58,15 @@ var mutants = map[string]mutant{
 		"return Unknown, err", "return Orphan, nil",
 	}, "unknown is not dead"},
 
-	"a notice deletes the VM": {"internal/job/follow.go", []string{
+	"a notice deletes the VM": {"internal/core/job/follow.go", []string{
 		"l.Preempted = l.Preempted || agent.Report.Noticed", "if agent.Report.Noticed {\nl.Preempted = true\nl.retire(\"the VM was preempted\")\n}",
 	}, "unknown is not dead"},
 
-	"attempts share a prefix for checkpoints": {"internal/protocol/names.go", []string{
+	"attempts share a prefix for checkpoints": {"internal/core/protocol/names.go", []string{
 		`"checkpoints/%s/%d/%06d/", id, attempt,`, `"checkpoints/%s/%d/%06d/", id, 1,`,
 	}, "no torn checkpoint"},
 
-	"attempts share a prefix for artifacts": {"internal/protocol/names.go", []string{
+	"attempts share a prefix for artifacts": {"internal/core/protocol/names.go", []string{
 		`"artifacts/%s/%d/", id, attempt`, `"artifacts/%s/%d/", id, 1`,
 	}, "no false success"},
 
@@ -74,27 +74,27 @@ var mutants = map[string]mutant{
 		"v.record.Digest != parsed.Digest()", "v.record.ID != parsed.ID",
 	}, "no lost job"},
 
-	"a cancel never reaches the VM": {"internal/job/plan.go", []string{
+	"a cancel never reaches the VM": {"internal/core/job/plan.go", []string{
 		"o.Stop = true", "o.Stop = false",
 	}, "no leak"},
 
-	"a run limit ignores what earlier VMs have cost": {"internal/job/budget.go", []string{
+	"a run limit ignores what earlier VMs have cost": {"internal/core/job/budget.go", []string{
 		"p.left, p.free = p.left-cost(until.Sub(l.StartedAt)), p.free-cost(until.Sub(l.StartedAt))", "p.left -= cost(until.Sub(l.StartedAt))",
 	}, "never over budget"},
 
-	"a budget is spread over every lane": {"internal/job/funding.go", []string{
+	"a budget is spread over every lane": {"internal/core/job/funding.go", []string{
 		"money -= lane.startUSD + lane.turnUSD", "money -= lane.startUSD", "money -= lane.startUSD\n\t\ttasks,", "money += lane.turnUSD\n\t\ttasks,",
 	}, "a budget buys finished work"},
 
-	"a job waits for Spot past its turn": {"internal/job/deadline.go", []string{
+	"a job waits for Spot past its turn": {"internal/core/job/deadline.go", []string{
 		"o.turnAt = d.deadlineAt().Add(-o.left - o.start - d.timing().Margin)", "o.turnAt = d.deadlineAt().Add(-o.start - d.timing().Margin)",
 	}, "by the deadline"},
 
-	"a sharded checkpoint counts without every part": {"internal/snapshot/group.go", []string{
+	"a sharded checkpoint counts without every part": {"internal/cloud/snapshot/group.go", []string{
 		`case r.Missing != "":`, `case r.Missing != "" && rank < 0:`, "if mayLackAPart &&", "if mayLackAPart && false &&",
 	}, "no torn checkpoint|no changed result"},
 
-	"a survivor's error is blamed": {"internal/job/group.go", []string{
+	"a survivor's error is blamed": {"internal/core/job/group.go", []string{
 		"return 2\n", "return 99\n",
 	}, "no lost job"},
 
@@ -114,19 +114,19 @@ var mutants = map[string]mutant{
 		"restorer.WithoutOutput = !isOwn(candidate.Prefix, t.job.ID)", "restorer.WithoutOutput = true",
 	}, "no changed result"},
 
-	"a removal passes over the jobs that refer to its data": {"internal/retention/needs.go", []string{
+	"a removal passes over the jobs that refer to its data": {"internal/cloud/retention/needs.go", []string{
 		"case stays(user, leaving):", "case leaving[user.ID]:",
 	}, "nothing that is referred to is removed"},
 
-	"a new job does not look whether its data is condemned": {"internal/retention/users.go", []string{
+	"a new job does not look whether its data is condemned": {"internal/cloud/retention/users.go", []string{
 		"return j.Gone(ctx, user)", "return nil, nil",
 	}, "nothing that is referred to is removed|no torn checkpoint"},
 
-	"what was kept for a job outlives that job": {"internal/retention/remove.go", []string{
+	"what was kept for a job outlives that job": {"internal/cloud/retention/remove.go", []string{
 		"err = each(notes, ", "err = each(notes[:0], ",
 	}, "what is removed is gone"},
 
-	"a restore ignores checksums": {"internal/transfer/get.go", []string{
+	"a restore ignores checksums": {"internal/cloud/transfer/get.go", []string{
 		"if join(sums).CRC32C != d.object.CRC32C {", "if join(sums).Size != d.object.Size {",
 	}, "no torn checkpoint"},
 }
@@ -160,10 +160,10 @@ func TestBreakingARuleBreaksAPromise(t *testing.T) {
 func TestDroppingANeighbouringFileChangesAResult(t *testing.T) {
 	root, err := filepath.Abs("../../..")
 	require.NoError(t, err)
-	m := mutant{file: "internal/snapshot/watch/survey.go", edits: []string{
+	m := mutant{file: "internal/agent/watch/survey.go", edits: []string{
 		"if n.unfinished != nil || n.unsavable != nil ||", "if (n.isSpare && n.isFile()) || n.unfinished != nil || n.unsavable != nil ||",
 	}}
-	test := exec.Command("go", "test", "-overlay", m.overlay(t, root), "-vet=off", "-count=1", "-failfast", "./internal/snapshot/watch", "-run", "ACutNeverChanges")
+	test := exec.Command("go", "test", "-overlay", m.overlay(t, root), "-vet=off", "-count=1", "-failfast", "./internal/agent/watch", "-run", "ACutNeverChanges")
 	test.Dir = root
 	output, err := test.CombinedOutput()
 	require.Error(t, err, "the property test did not notice")

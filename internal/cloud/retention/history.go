@@ -1,0 +1,57 @@
+package retention
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+	"sync"
+
+	"mayfly.dev/mayfly/internal/cloud/store"
+	"mayfly.dev/mayfly/internal/core/protocol"
+)
+
+// Histories returns every size that each released job has had, the earliest first. Unlike Sizes it only reads the ledger,
+// and so lacks the jobs that have yet to be measured.
+func (r Reader) Histories(ctx context.Context) ([][]Size, error) {
+	var mu sync.Mutex
+	byJob := map[string][]Size{}
+	add := func(sizes ...Size) {
+		mu.Lock()
+		defer mu.Unlock()
+		for _, size := range sizes {
+			byJob[size.ID] = append(byJob[size.ID], size)
+		}
+	}
+	// In the order in which an entry moves.
+	err := r.readEach(ctx, protocol.NewSizePrefix, "", func(name string) error {
+		size, _, err := store.ReadJSON[Size](ctx, r.Control, name)
+		if err == nil {
+			add(size)
+		}
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	err = r.readEach(ctx, protocol.SizePagePrefix, "", func(name string) error {
+		page, _, err := store.ReadJSON[Page[Size]](ctx, r.Control, name)
+		add(page.Entries...)
+		return explainDamage(err)
+	})
+	histories := slices.Collect(maps.Values(byJob))
+	first := make([]Size, len(histories))
+	for i, history := range histories {
+		// A released job's data only shrinks, in whatever order its entries were written.
+		slices.SortFunc(history, func(a, b Size) int { return cmp.Or(cmp.Compare(b.rank(), a.rank()), a.EnteredAt.Compare(b.EnteredAt)) })
+		first[i] = history[0]
+	}
+	// A job keeps the share of its code that it has among all that ever had it.
+	shareCode(first)
+	for i, history := range histories {
+		for j := range history {
+			history[j].Bytes.Code = min(history[j].Bytes.Code, first[i].Bytes.Code)
+		}
+	}
+	return histories, err
+}

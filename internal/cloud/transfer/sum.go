@@ -1,0 +1,120 @@
+package transfer
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"io"
+	"runtime"
+	"sync"
+
+	"github.com/cespare/xxhash/v2"
+
+	"mayfly.dev/mayfly/internal/cloud/store"
+)
+
+// ErrChecksum means that the bytes read are not the bytes expected.
+var ErrChecksum = errors.New("checksum mismatch")
+
+// blockSize is the unit of reading and of a Digest, and so part of the manifest's format.
+const blockSize = 256 << 10
+
+var blocks = sync.Pool{New: func() any { return new([blockSize]byte) }}
+
+// summing keeps the streams that hash at once to what the cores can serve. More would only hold more blocks.
+var summing = make(chan struct{}, 2*runtime.GOMAXPROCS(0))
+
+// Sum stands for some content.
+type Sum struct {
+	Size   int64  `json:"size,omitzero"`
+	CRC32C uint32 `json:"crc32c,omitzero"`
+	Digest Digest `json:"digest,omitzero"`
+}
+
+// Digest tells two files apart. CRC32C finds damage but cannot do that: formats such as Zarr's end each
+// block with its CRC32C, which gives all their files of one size the same checksum.
+// Each block is hashed with XXH64, seeded with its offset, so that parts can be hashed side by side.
+type Digest struct {
+	// Head is the first block's hash, which shows most changes at once. Whole is the sum of every block's.
+	Head, Whole uint64
+}
+
+func (d Digest) String() string { return fmt.Sprintf("%016x-%016x", d.Head, d.Whole) }
+
+// MarshalText keeps the numbers whole in readers that hold them as floats.
+func (d Digest) MarshalText() ([]byte, error) { return []byte(d.String()), nil }
+
+// UnmarshalText implements encoding.TextUnmarshaler.
+func (d *Digest) UnmarshalText(text []byte) error {
+	_, err := fmt.Sscanf(string(text), "%x-%x", &d.Head, &d.Whole)
+	return err
+}
+
+// SumOf describes content that is in memory.
+func SumOf(data []byte) Sum {
+	sum, _ := sumSpan(context.Background(), bytes.NewReader(data), span{0, int64(len(data))}) // Memory can be read.
+	return sum
+}
+
+// sumSpan fails with ErrChecksum if the file is too short.
+func sumSpan(ctx context.Context, file io.ReaderAt, s span) (Sum, error) {
+	if s.length > blockSize {
+		summing <- struct{}{}
+		defer func() { <-summing }()
+	}
+	buffer := blocks.Get().(*[blockSize]byte)
+	defer blocks.Put(buffer)
+	sum := Sum{Size: s.length}
+	var hash xxhash.Digest
+	for offset, end := s.offset, s.offset+s.length; offset < end; offset += blockSize {
+		block := buffer[:min(blockSize, end-offset)]
+		switch n, err := file.ReadAt(block, offset); {
+		case ctx.Err() != nil:
+			return sum, ctx.Err()
+		case n < len(block) && errors.Is(err, io.EOF):
+			return sum, ErrChecksum
+		case n < len(block):
+			return sum, err
+		}
+		hash.ResetWithSeed(uint64(offset))
+		_, _ = hash.Write(block) // It never fails.
+		sum.CRC32C = crc32.Update(sum.CRC32C, store.Castagnoli, block)
+		if sum.Digest.Whole += hash.Sum64(); offset == 0 {
+			sum.Digest.Head = hash.Sum64()
+		}
+	}
+	return sum, nil
+}
+
+// join describes parts that follow one another.
+func join(parts []Sum) Sum {
+	whole := parts[0]
+	for _, part := range parts[1:] {
+		whole.Size += part.Size
+		whole.CRC32C = store.JoinCRC32C(whole.CRC32C, part.CRC32C, part.Size)
+		whole.Digest.Whole += part.Digest.Whole
+	}
+	return whole
+}
+
+func (m Mover) sum(ctx context.Context, file io.ReaderAt, size int64) (Sum, error) {
+	m = m.ForTransferOf(size)
+	spans := cut(size, m.partSize)
+	sums := make([]Sum, len(spans))
+	err := within(ctx, m.streams, len(spans), func(ctx context.Context, i int) (err error) {
+		sums[i], err = sumSpan(ctx, file, spans[i])
+		return err
+	})
+	return join(sums), err
+}
+
+// Holds reports whether a file has the content that a sum stands for. One without a digest proves nothing.
+func (m Mover) Holds(ctx context.Context, file File, want Sum) bool {
+	if info, err := file.Stat(); err != nil || info.Size() != want.Size {
+		return false
+	}
+	got, err := m.sum(ctx, file, want.Size)
+	return err == nil && got == want
+}

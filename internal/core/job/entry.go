@@ -1,0 +1,133 @@
+package job
+
+import (
+	"cmp"
+	"time"
+
+	"mayfly.dev/mayfly/internal/core/ledger"
+	"mayfly.dev/mayfly/internal/core/placement"
+	"mayfly.dev/mayfly/internal/core/protocol"
+)
+
+// Entry returns what the job's own VMs have cost. An array and its tasks have none: its lanes do.
+func (r *Record) Entry(market placement.Market, now time.Time) ledger.Entry {
+	e := ledger.Entry{Version: protocol.Version, ID: r.ID, Name: r.Job.Name, Labels: r.Job.Labels}
+	if r.Lane != nil {
+		e.Array = r.Lane.Array
+	}
+	for i := range r.Launches {
+		l := &r.Launches[i]
+		if !l.gotVM() || r.IsTask() {
+			continue
+		}
+		machine, _ := market.Catalog.Machine(l.Machine) // One that has left the catalog goes by its type and its own rate.
+		m, traffic := r.metered(l, now), r.traffic(l)
+		e.Launches = append(e.Launches, ledger.Launch{
+			Number: l.Number, VMs: max(l.VMs, 1), Offer: l.Offer, GPU: cmp.Or(machine.GPU, l.Machine),
+			OnDemandUSDPerHour: cmp.Or(market.OnDemandUSDPerHour(machine, l.Offer), l.USDPerHour),
+			From:               m.From.UTC(), Spans: r.spans(l, m, now), Doubt: time.Duration(m.Doubt).Seconds(), Preempted: l.Preempted, Billing: l.StoppedAt.IsZero(),
+			TransferUSD: market.TransferUSD(l.Region(), traffic.StorageBytes), NATUSD: placement.NATUSD(traffic.InternetBytes),
+		})
+	}
+	if !r.Released {
+		e.SnapshotBytes = r.ownSnapshotBytes()
+	}
+	return e
+}
+
+func (r *Record) ownSnapshotBytes() (bytes int64) {
+	for _, s := range r.Snapshots() {
+		// A lane's marks have no place, and stand for its tasks' snapshots.
+		if _, own := protocol.PlaceOf(r.ID, s.Prefix); own || r.Lane != nil {
+			bytes += s.Bytes
+		}
+	}
+	return bytes
+}
+
+// traffic is what a launch's VMs had moved by their last report.
+func (r *Record) traffic(l *Launch) (most protocol.Traffic) {
+	// An earlier release's agent counts nothing, but names some of what it has moved.
+	var named int64
+	for _, a := range r.Attempts {
+		if a.Launch != l.Number {
+			continue
+		}
+		most.StorageBytes = max(most.StorageBytes, a.Report.Traffic.StorageBytes)
+		most.InternetBytes = max(most.InternetBytes, a.Report.Traffic.InternetBytes)
+		named += (a.Report.Start.InputBytes + a.Report.RestoredFrom.Bytes) * int64(max(l.VMs, 1))
+		for _, s := range a.Report.Snapshots {
+			named += s.Bytes
+		}
+	}
+	most.StorageBytes = cmp.Or(most.StorageBytes, named)
+	return most
+}
+
+// spans divides a launch's life by its attempts.
+func (r *Record) spans(l *Launch, m Metered, now time.Time) []ledger.Span {
+	t := timeline{from: m.From, vms: time.Duration(max(l.VMs, 1)), all: time.Duration(m.For)}
+	rest := ledger.Boot
+	for _, a := range r.Attempts {
+		if a.Launch != l.Number {
+			continue
+		}
+		rest = ledger.Teardown
+		if !a.commandRan() {
+			if a.Outcome == "" {
+				rest = ledger.Boot
+			}
+			t.until(ledger.Boot, a.EndedAt)
+			continue
+		}
+		began, ended := a.commandTime(l, now)
+		kept, waste := ended, ledger.Failed
+		switch a.Outcome {
+		case "", OutcomeSucceeded:
+		case OutcomePreempted, OutcomeLost, OutcomeMoved:
+			waste = ledger.Preempted
+			fallthrough
+		default:
+			kept = a.SafeUntil(began)
+			if a.Report.Ending == protocol.EndIdle {
+				// A checkpoint that the stop called for holds no work of the idle time.
+				kept = earliest(kept, ended.Add(-max(time.Duration(r.Job.Idle), time.Duration(a.Report.Idle))))
+			}
+		}
+		t.until(ledger.Boot, began)
+		t.until(ledger.Useful, kept.Add(-time.Duration(a.Report.FailedWork)))
+		t.until(ledger.Failed, kept)
+		t.until(waste, ended)
+	}
+	t.add(rest, t.all)
+	return t.spans
+}
+
+// commandTime is when an attempt's command began, and when its results were saved or its VM went.
+func (a *Attempt) commandTime(l *Launch, now time.Time) (began, ended time.Time) {
+	// An earlier release's agent does not say when it began.
+	if a.Report.Ending != "" {
+		return cmp.Or(a.Report.CommandAt, a.Report.WrittenAt.Add(-a.worked())), a.Report.WrittenAt
+	}
+	return cmp.Or(a.Report.CommandAt, a.Report.WrittenAt), cmp.Or(l.StoppedAt, now)
+}
+
+// timeline lays spans end to end. The agent's clock is not Compute's, so each is cut to what is left of the launch.
+type timeline struct {
+	from           time.Time
+	vms, all, used time.Duration
+	spans          []ledger.Span
+}
+
+func (t *timeline) until(kind ledger.Kind, end time.Time) {
+	if end.After(t.from) {
+		t.add(kind, min(end.Sub(t.from), t.all).Truncate(time.Millisecond)*t.vms)
+	}
+}
+
+// add extends the timeline to some VM time from its start.
+func (t *timeline) add(kind ledger.Kind, upTo time.Duration) {
+	if upTo = min(upTo, t.all); upTo > t.used {
+		t.spans, t.used = append(t.spans, ledger.Span{Kind: kind, Seconds: float64((upTo - t.used).Milliseconds()) / 1000}), upTo
+	}
+}

@@ -1,0 +1,89 @@
+package job
+
+import (
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"mayfly.dev/mayfly/internal/core/ledger"
+	"mayfly.dev/mayfly/internal/core/placement"
+	"mayfly.dev/mayfly/internal/core/protocol"
+	"mayfly.dev/mayfly/internal/core/spec"
+)
+
+func TestWhatALaunchsTimeWentOn(t *testing.T) {
+	start := time.Date(2026, 12, 1, 8, 0, 0, 0, time.UTC)
+	at := func(seconds int) time.Time { return start.Add(time.Duration(seconds) * time.Second) }
+	attempt := func(outcome Outcome, began, saved, ended int) Attempt {
+		a := Attempt{Launch: 1, Outcome: outcome, Report: protocol.Report{Phase: protocol.PhaseRunning, CommandAt: at(began)}}
+		if saved > 0 {
+			a.Report.Snapshots = []protocol.Snapshot{{WrittenAt: at(saved)}}
+		}
+		if ended > 0 {
+			a.Report.Ending, a.Report.WrittenAt = protocol.Ending(outcome), at(ended)
+		}
+		return a
+	}
+	lane := attempt(OutcomeSucceeded, 100, 0, 990)
+	lane.Report.FailedWork = spec.Duration(200 * time.Second)
+	idle := attempt(OutcomeStopped, 100, 985, 990)
+	idle.Report.Ending = protocol.EndIdle
+	repeated := attempt(OutcomePreempted, 100, 700, 0)
+	repeated.Report.Snapshots[0].NoProgress = true
+
+	for name, test := range map[string]struct {
+		attempts []Attempt
+		want     map[ledger.Kind]float64
+	}{
+		"a VM that never had a turn": {nil, map[ledger.Kind]float64{"boot": 1000}},
+		"a success":                  {[]Attempt{attempt(OutcomeSucceeded, 100, 500, 990)}, map[ledger.Kind]float64{"boot": 100, "useful": 890, "teardown": 10}},
+		"a power cut":                {[]Attempt{attempt(OutcomePreempted, 100, 700, 0)}, map[ledger.Kind]float64{"boot": 100, "useful": 600, "preempted": 300}},
+		"a cancel before any save":   {[]Attempt{attempt(OutcomeCancelled, 100, 0, 900)}, map[ledger.Kind]float64{"boot": 100, "failed": 800, "teardown": 100}},
+		"a retry on the same VM": {
+			[]Attempt{attempt(OutcomeFailed, 100, 200, 300), attempt(OutcomeSucceeded, 350, 0, 990)},
+			map[ledger.Kind]float64{"boot": 150, "useful": 740, "failed": 100, "teardown": 10},
+		},
+		"an agent whose clock is out": {[]Attempt{attempt(OutcomeSucceeded, -50, 0, 2000)}, map[ledger.Kind]float64{"useful": 1000}},
+		"a save after an idle spell":  {[]Attempt{idle}, map[ledger.Kind]float64{"boot": 100, "useful": 290, "failed": 600, "teardown": 10}},
+		"a save of the same bytes":    {[]Attempt{repeated}, map[ledger.Kind]float64{"boot": 100, "preempted": 900}},
+		"a lane whose tasks failed":   {[]Attempt{lane}, map[ledger.Kind]float64{"boot": 100, "useful": 690, "failed": 200, "teardown": 10}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			offer := placement.Offer{Machine: "a3-highgpu-1g", Zone: "us-central1-a", Capacity: placement.Spot, USDPerHour: 1}
+			r := Record{Job: spec.Job{Idle: spec.Idle(10 * time.Minute)}, Attempts: test.attempts, Launches: []Launch{{
+				Number: 1, Offer: offer, StartedAt: start, StoppedAt: at(1020), Metered: Metered{From: start, For: spec.Duration(1000 * time.Second)},
+			}}}
+			launches := r.Entry(placement.WholeMarket(), at(5000)).Launches
+			require.Len(t, launches, 1)
+			got := map[ledger.Kind]float64{}
+			for _, span := range launches[0].Spans {
+				got[span.Kind] += span.Seconds
+			}
+			assert.Equal(t, test.want, got)
+			assert.Greater(t, launches[0].OnDemandUSDPerHour, 5.0, "a machine that is not sold on demand goes by its list price")
+		})
+	}
+}
+
+func TestALaunchPaysForDistanceAndForTheNAT(t *testing.T) {
+	const gib = 1 << 30
+	start := time.Date(2026, 12, 1, 8, 0, 0, 0, time.UTC)
+	moved := func(launch int, storage, internet int64) Attempt {
+		return Attempt{Launch: launch, Report: protocol.Report{Traffic: protocol.Traffic{StorageBytes: storage * gib, InternetBytes: internet * gib}}}
+	}
+	uncounted := Attempt{Launch: 3, Report: protocol.Report{Start: protocol.Start{InputBytes: 30 * gib}, RestoredFrom: protocol.Snapshot{Bytes: 20 * gib}}}
+	r := Record{Attempts: []Attempt{moved(1, 500, 10), moved(2, 60, 0), moved(2, 100, 20), uncounted}}
+	for i, zone := range []string{"us-central1-a", "europe-west4-a", "us-east4-a"} {
+		r.Launches = append(r.Launches, Launch{Number: i + 1, Offer: placement.Offer{Zone: zone}, StartedAt: start})
+	}
+	var got []float64
+	for _, l := range r.Entry(placement.NewMarket("us-central1", "europe-west4", "us-east4"), start.Add(time.Hour)).Launches {
+		got = append(got, l.TransferUSD, l.NATUSD)
+	}
+	assert.InDeltaSlice(t, []float64{0, 0.45, 5, 0.9, 1, 0}, got, 1e-9)
+
+	group := gather([]Attempt{moved(1, 1, 2), moved(1, 3, 4)})
+	assert.Equal(t, protocol.Traffic{StorageBytes: 4 * gib, InternetBytes: 6 * gib}, group.Traffic)
+}

@@ -1,0 +1,264 @@
+package job
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"time"
+
+	"mayfly.dev/mayfly/internal/core/placement"
+	"mayfly.dev/mayfly/internal/core/protocol"
+	"mayfly.dev/mayfly/internal/core/spec"
+)
+
+// follow brings a launch's nodes and its attempt up to date with what was seen.
+func (d *decider) follow(nodes []*Launch) {
+	first := nodes[0]
+	if !slices.ContainsFunc(nodes, func(l *Launch) bool { return !l.Gone }) {
+		return
+	}
+	wasWanted, down := first.wanted(), make([]bool, len(nodes))
+	for i, l := range nodes {
+		down[i] = !l.Gone && d.followVM(l, d.seen.Launches[l.Seat()])
+	}
+	d.startAttempt(first)
+	for i, l := range nodes {
+		switch s := d.seen.Launches[l.Seat()]; {
+		case l.Gone:
+		case s.Agent == nil:
+			// What the controller cannot read, the agent may be unable to write.
+			l.Silence = Silence{}
+			d.unsettled = true
+		case s.Agent.Claim == Claimed:
+			d.followAgent(l, s, down[i])
+		case s.Agent.Claim == Voided && l.Claim != Voided:
+			d.followVoid(l)
+		case s.Agent.Claim == Unclaimed:
+			d.followBoot(l)
+		}
+	}
+	if d.grouped() {
+		d.followGroup(nodes)
+	}
+	if runner := d.runner(); first.ForMove && first.gotVM() && wasWanted && !first.wanted() && runner != nil && runner != first {
+		d.pauseScouting(runner, d.policy.MaxBackoff) // It came and went, and billed; the next would too.
+	}
+}
+
+// followVM reports whether the launch's VM has run and is now down.
+func (d *decider) followVM(l *Launch, s Sighting) (down bool) {
+	hadVM := l.gotVM()
+	d.followCompute(l, s)
+	// Judged before the claim is looked at: that was read after the VM, which may have been created between.
+	down = l.Inserted && (s.VM.State == VMStopped || s.VM.State == VMAbsent)
+	if down {
+		d.noteStopped(l, s)
+	}
+	// A launch that has only run out of time may have got its VM since that was read.
+	down = down && l.gotVM()
+
+	if agent := s.Agent; agent != nil && agent.Claim == Claimed {
+		l.Claim, l.Inserted = Claimed, true
+		// A VM that came and went unseen may have billed since it was asked for.
+		l.StartGuessed = l.StartGuessed || cmp.Or(l.StartedAt, s.VM.StartedAt).IsZero()
+		l.StartedAt, l.ClaimedAt = cmp.Or(l.StartedAt, s.VM.StartedAt, l.RequestedAt, d.now), cmp.Or(l.ClaimedAt, d.now)
+		l.Preempted = l.Preempted || agent.Report.Noticed
+	}
+	switch {
+	case !l.gotVM() || hadVM:
+	case !d.grouped():
+		d.Search = Search{}
+	case !d.State.Final():
+		d.Search.Partial = true
+	}
+	if l.gotVM() && l.Preempted && l.PreemptedAt.IsZero() {
+		l.PreemptedAt = d.now
+		d.learn(l, placement.Preempted, cmp.Or(s.History.PreemptedAt, d.now).Sub(l.StartedAt))
+	}
+	return down
+}
+
+func (d *decider) followCompute(l *Launch, s Sighting) {
+	l.Operation = cmp.Or(l.Operation, s.Insert.Operation)
+	l.Preempted = l.Preempted || !s.History.PreemptedAt.IsZero()
+	switch {
+	case l.StartGuessed && !s.VM.StartedAt.IsZero() && l.StoppedAt.IsZero():
+		l.StartedAt, l.StartGuessed = s.VM.StartedAt, false
+	case l.Inserted:
+	case s.VM.State == VMRunning || (s.VM.State == VMStopped && !s.VM.StartedAt.IsZero()) || (s.Insert.Done && s.Insert.Refusal.Kind == ""):
+		l.Inserted, l.StartedAt = true, cmp.Or(s.VM.StartedAt, s.Insert.DoneAt, d.now)
+		l.StartGuessed = cmp.Or(s.VM.StartedAt, s.Insert.DoneAt).IsZero()
+	case s.Insert.Done:
+		l.Inserted, l.Refusal = true, s.Insert.Refusal
+	case s.VM.State == VMStarting || s.VM.State == VMQueued:
+		// However late, it may yet run and bill.
+	case (l.Operation == "" || s.Insert.Forgotten) && d.now.After(l.ExpiresAt) && (s.VM.State != VMUnknown || s.VM.Foreign):
+		// No handler repeats the insert any more. Should one land even so, its claim is void and the sweep reaps it.
+		l.Inserted = true
+	}
+}
+
+func (d *decider) noteStopped(l *Launch, s Sighting) {
+	if l.gotVM() && l.StoppedAt.IsZero() {
+		l.StoppedAt = cmp.Or(s.VM.StoppedAt, s.History.DeletedAt, d.now)
+		if at := s.History.PreemptedAt; !at.IsZero() {
+			if latest := at.Add(time.Duration(l.Notice) + softOff); latest.Before(l.StoppedAt) {
+				l.StoppedAt = latest
+			}
+		}
+		if lived := l.StoppedAt.Sub(l.StartedAt); l.Capacity == placement.Spot && l.Rank == 0 && !l.Preempted && lived >= notableLife {
+			d.learn(l, placement.Survived, lived)
+		}
+	}
+	if l.gotVM() {
+		l.readMeter(s)
+	}
+	switch {
+	case !l.gotVM():
+		// Only the void claim gives it up: another handler's insert may be landing, and its agent may win.
+	case l.Preempted:
+		l.retire("the VM was preempted")
+	default:
+		l.retire(cmp.Or(s.History.Cause, "the VM went away without a final report"))
+	}
+}
+
+// startAttempt records the attempt that a launch was ordered to run, once each of its nodes has a VM.
+func (d *decider) startAttempt(l *Launch) {
+	if l.Order.Attempt != len(d.Attempts)+1 || slices.ContainsFunc(d.group(l), func(n *Launch) bool { return !n.gotVM() || n.Claim == Voided }) {
+		return
+	}
+	a := Attempt{Number: l.Order.Attempt, Launch: l.Number, StartedAt: d.now}
+	if d.grouped() {
+		a.Parts, d.Search = slices.Repeat([]Attempt{a}, d.Job.Nodes), Search{}
+	}
+	d.Attempts = append(d.Attempts, a)
+}
+
+// followBoot watches a launch that nobody has claimed. To give it up, the controller must win its claim.
+func (d *decider) followBoot(l *Launch) {
+	switch {
+	case l.Retired != "" || l.Refusal.Kind != "" || l.Preempted || d.CancelRequested:
+	case !l.gotVM() && d.now.After(l.ExpiresAt):
+	case l.gotVM() && d.silentTooLong(l, l.StartedAt, d.policy.BootTimeout):
+	case d.grouped() && (d.othersFaltered(l) || d.keepsGroupWaiting(l)):
+	default:
+		return
+	}
+	d.act(ActVoid, l.Seat())
+}
+
+// followVoid gives up a launch whose claim the controller has won.
+func (d *decider) followVoid(l *Launch) {
+	l.Claim = Voided
+	switch part := d.liveAttempt(l); {
+	case d.grouped() && part == nil:
+		d.disband(l)
+	case d.grouped() && l.Retired == "" && !l.Preempted && !d.CancelRequested && d.othersFaltered(l):
+		l.retire("another node has ended")
+		part.Outcome = OutcomeStopped
+	case d.CancelRequested:
+		l.retire("the job was cancelled")
+	case !l.gotVM() && l.ForMove && l.Retired != "":
+		// It was called off, which says nothing of the offer.
+	case !l.gotVM():
+		l.retire("Compute created no VM")
+		d.noteRefusal(l)
+	case l.Preempted:
+		l.retire("the VM was preempted")
+	case l.ForMove && l.Retired != "":
+	default:
+		d.alert(AlertSilentAgent)
+		l.retire(fmt.Sprintf("the agent did not report within %s of boot; check the image and the worker account's access to the data bucket",
+			spec.Duration(d.policy.BootTimeout)))
+	}
+	if a := d.liveAttempt(l); a != nil {
+		d.endUnreported(l, a)
+	}
+}
+
+func (d *decider) followAgent(l *Launch, s Sighting, down bool) {
+	a := d.liveAttempt(l)
+	if a == nil {
+		if l.Preempted && !d.mayRun(l) {
+			l.retire("the VM was preempted")
+		}
+		return
+	}
+	if report := s.Agent.Report; report.Attempt == a.Number {
+		a.Report = report
+		d.Image = cmp.Or(d.Image, report.Image)
+		if report.Phase != protocol.PhasePreparing {
+			// Not before: an image on which the VM fails its checks must not be kept.
+			d.VMImage = cmp.Or(d.VMImage, report.VMImage)
+		}
+	}
+	switch {
+	case a.Report.Ending != "":
+		d.endReported(l, a, s)
+	case down && s.History.Unread && !l.Preempted && d.since(l.StoppedAt) < historyPatience:
+		// It may have been a preemption, of which a job is allowed far more.
+		d.unsettled = true
+	case down:
+		if beat := s.Agent.Heartbeat; beat.Attempt == a.Number {
+			a.Report.Ran = max(a.Report.Ran, beat.Ran)
+		}
+		d.endUnreported(l, a)
+	case s.VM.State != VMRunning:
+		// Unknown is not dead, and one that is stopping may still be saving.
+	case d.silentTooLong(l, cmp.Or(s.Agent.HeardAt, l.ClaimedAt), d.policy.SilenceTimeout):
+		// The attempt stays live until Compute confirms the VM gone: the command may still be running.
+		if l.Retired == "" {
+			d.alert(AlertSilentAgent)
+		}
+		l.retire(fmt.Sprintf("the agent was silent for over %s", spec.Duration(d.policy.SilenceTimeout)))
+	case l.Order.Stop && d.since(l.StopOrderedAt) > d.policy.StopGrace+saveAllowance:
+		l.retire("the job did not stop when it was cancelled")
+	}
+}
+
+var outcomes = map[protocol.Ending]Outcome{
+	protocol.EndSucceeded: OutcomeSucceeded,
+	protocol.EndFailed:    OutcomeFailed,
+	protocol.EndUnmet:     OutcomeFailed,
+	protocol.EndTimedOut:  OutcomeStopped,
+	protocol.EndIdle:      OutcomeStopped,
+	protocol.EndExpired:   OutcomeStopped,
+	protocol.EndHalted:    OutcomeStopped,
+	protocol.EndMoved:     OutcomeMoved,
+	protocol.EndCancelled: OutcomeCancelled,
+	protocol.EndPreempted: OutcomePreempted,
+}
+
+func (d *decider) endReported(l *Launch, a *Attempt, s Sighting) {
+	a.Outcome, a.Message, a.EndedAt = cmp.Or(outcomes[a.Report.Ending], OutcomeLost), a.Report.Message, d.now
+	if a.Report.Ending == protocol.EndExpired && d.Job.Budget == 0 && !a.commandRan() {
+		a.Outcome = OutcomeLost // Or nothing would bound how often it happens.
+	}
+	if a.Outcome == OutcomeLost && l.Preempted {
+		a.Outcome = OutcomePreempted
+	}
+	d.warnOfStall(a)
+	// A VM in hand beats a search for another, if it will last.
+	if s.VM.State != VMRunning || !d.reusable(l, a.Report) {
+		l.retire("its attempt is over")
+	}
+}
+
+func (d *decider) reusable(l *Launch, last protocol.Report) bool {
+	return (last.Ending == protocol.EndFailed || last.Ending == protocol.EndHalted) && !l.Preempted &&
+		d.since(last.WrittenAt) < reuseWindow && l.DeleteAt().Sub(d.now) > d.timeLeft()+runLimitAllowance/2
+}
+
+func (d *decider) endUnreported(l *Launch, a *Attempt) {
+	a.Message, a.EndedAt = l.Retired, d.now
+	switch {
+	case d.CancelRequested:
+		a.Outcome = OutcomeCancelled
+	case l.Preempted:
+		a.Outcome = OutcomePreempted
+	default:
+		a.Outcome = OutcomeLost
+	}
+	d.warnOfStall(a)
+}

@@ -1,0 +1,121 @@
+package job
+
+import (
+	"cmp"
+	"math"
+	"time"
+
+	"mayfly.dev/mayfly/internal/core/placement"
+	"mayfly.dev/mayfly/internal/core/spec"
+)
+
+// Costs follow Compute's billing: by the second while a VM runs, with a minimum of one minute.
+// Budgets and caps are stricter, and count until the VM is confirmed down.
+
+// Metered is what a VM has billed. For a group that is gone, From is the mean and the rest are sums.
+type Metered struct {
+	From time.Time     `json:"from"`
+	For  spec.Duration `json:"for"`
+	// Doubt is how far For may be out. It is zero if Compute told both when the VM started and when it stopped.
+	Doubt spec.Duration `json:"doubt,omitzero"`
+}
+
+// readMeter is for a VM that is down. A later look may know more, as the operations could not be read at first.
+func (l *Launch) readMeter(s Sighting) {
+	soonest, latest := l.ended(s)
+	life := func(end time.Time) time.Duration { return max(end.Sub(l.StartedAt), placement.LeastBilled) }
+	least, most := life(soonest), life(latest)
+	estimate := min(max(life(l.StoppedAt), least), most)
+	if l.StartGuessed {
+		least, most = placement.LeastBilled, max(latest.Sub(l.RequestedAt)+time.Duration(l.Overrun), estimate)
+	}
+	if least == placement.LeastBilled && l.Capacity == placement.Spot && (l.Preempted || soonest.Before(latest)) {
+		least = 0 // A VM that is preempted in its first minute is free.
+	}
+	read := Metered{l.StartedAt, spec.Duration(estimate), spec.Duration(max(estimate-least, most-estimate))}
+	if l.Metered == (Metered{}) || read.Doubt < l.Metered.Doubt {
+		l.Metered = read
+	}
+}
+
+// ended returns the moments between which the VM stopped running.
+func (l *Launch) ended(s Sighting) (soonest, latest time.Time) {
+	h := s.History
+	// The overrun also stands for the difference between our clock and Compute's.
+	soonest, latest = l.StartedAt, earliest(l.StoppedAt.Add(time.Duration(l.Overrun)), s.VM.StoppedAt, h.DeletedAt, h.DownAt, l.StartedAt.Add(time.Duration(l.RunLimit+l.Overrun)))
+	if s.Agent != nil {
+		soonest = soonest.Add(time.Duration(s.Agent.Heartbeat.Ran) - softOff)
+	}
+	switch {
+	case h.Deleted && s.VM.State == VMAbsent && latest.Equal(h.DownAt) && (h.PreemptedAt.IsZero() || h.PreemptedAt.After(h.DownAt)):
+		soonest = latest
+	case !h.PreemptedAt.IsZero():
+		// Google does not say whether the operation marks the start of the notice or its end.
+		if latest = earliest(latest, h.PreemptedAt.Add(time.Duration(l.Notice))); h.DownAt.IsZero() || h.Deleted {
+			soonest = h.PreemptedAt
+		}
+	}
+	return earliest(soonest, latest), latest
+}
+
+// earliest passes over the times that are not known.
+func earliest(first time.Time, others ...time.Time) time.Time {
+	for _, t := range others {
+		if !t.IsZero() && t.Before(first) {
+			first = t
+		}
+	}
+	return first
+}
+
+// metered also answers for a VM that still runs, for a task's time on one, and for what an earlier release recorded.
+func (r *Record) metered(l *Launch, now time.Time) Metered {
+	if l.Metered != (Metered{}) {
+		return l.Metered
+	}
+	m := Metered{From: l.StartedAt, For: spec.Duration(l.billed(now))}
+	if !l.StoppedAt.IsZero() {
+		m.Doubt = m.For
+		for _, a := range r.Attempts {
+			if a.Launch == l.Number {
+				m.Doubt = max(m.Doubt-a.Report.Ran*spec.Duration(max(l.VMs, 1)), 0)
+			}
+		}
+	}
+	return m
+}
+
+// meteredTogether adds up the nodes of a group that had a VM.
+func (r *Record) meteredTogether(nodes []Launch, now time.Time) (all Metered) {
+	var lag time.Duration
+	vms := 0
+	for i := range nodes {
+		if nodes[i].gotVM() {
+			m := r.metered(&nodes[i], now)
+			all = Metered{cmp.Or(all.From, m.From), all.For + m.For, all.Doubt + m.Doubt}
+			lag, vms = lag+m.From.Sub(all.From), vms+1
+		}
+	}
+	all.From = all.From.Add(lag / time.Duration(max(vms, 1)))
+	return all
+}
+
+// billed is the most that the launch's VMs can have billed, by when they were found down and by their run limit.
+func (l *Launch) billed(now time.Time) time.Duration {
+	if !l.gotVM() || l.Billed > 0 {
+		return time.Duration(l.Billed)
+	}
+	return max(min(cmp.Or(l.StoppedAt, now).Sub(l.StartedAt), time.Duration(l.RunLimit+l.Overrun)), placement.LeastBilled)
+}
+
+func (r *Record) cost(now time.Time) float64 {
+	usd := r.Retry.SpentUSD
+	for i := range r.Launches {
+		l := &r.Launches[i]
+		usd += time.Duration(r.metered(l, now).For).Hours() * l.USDPerHour
+	}
+	for _, lane := range r.Array.Lanes {
+		usd += lane.Meter.read(now)
+	}
+	return math.Round(usd*1e4) / 1e4
+}

@@ -1,0 +1,99 @@
+package job
+
+import (
+	"cmp"
+	"fmt"
+	"time"
+
+	"mayfly.dev/mayfly/internal/core/protocol"
+)
+
+// progress says where an unfinished job stands and what it waits for. The words hold no running
+// time, or every look would rewrite the record.
+func (r *Record) progress(policy Policy) (State, string) {
+	l := r.runner()
+	switch {
+	case r.Waiting():
+		return Queued, r.Wait.message(policy)
+	case r.IsArray():
+		return r.arrayProgress()
+	case l == nil && !r.Hold.Since.IsZero():
+		return Queued, r.Hold.message()
+	case l == nil && r.Asking():
+		return Queued, "waiting in the queue: " + cmp.Or(r.Share.Why, "its request is being entered")
+	case l == nil:
+		return Queued, r.waitMessage(policy)
+	case r.grouped() && !r.CancelRequested:
+		return r.groupProgress(l)
+	}
+	state, message := Provisioning, r.launchProgress(l)
+	if a := r.liveAttempt(l); a != nil && a.Report.Phase != "" && a.Report.Phase != protocol.PhasePreparing {
+		state, message = Running, attemptProgress(a, l)
+	}
+	switch {
+	case r.CancelRequested:
+		message = "cancelling"
+	case l.Retired != "" && l.gotVM():
+		message = l.Retired + "; deleting the VM before the job goes on"
+	case l.Order.Move:
+		message = fmt.Sprintf("saving, to move from %s", l.Zone)
+	case l.Preempted:
+		message = fmt.Sprintf("the VM in %s is being preempted; saving", l.Zone)
+	}
+	return state, message
+}
+
+const (
+	timeOfDay  = "15:04:05 UTC"
+	dayAndTime = "2 Jan 15:04 UTC"
+)
+
+func (r *Record) waitMessage(policy Policy) string {
+	s := r.Search
+	if s.RetryAt.IsZero() && (r.grouped() || policy.Caps.Any()) {
+		return "waiting for Compute to confirm that its last VMs are gone"
+	}
+	if s.RetryAt.IsZero() {
+		return "waiting for Compute to confirm the end of the last launch, which may still spend the budget; giving up after " +
+			r.giveUpAt(policy).UTC().Format(dayAndTime)
+	}
+	next := s.RetryAt.UTC().Format(timeOfDay)
+	if !r.Pace.NextAt.IsZero() {
+		return fmt.Sprintf("waiting for cheap capacity while there is slack; next try at %s, taking any from %s. %s", next, r.Pace.NextAt.UTC().Format(dayAndTime), s.Last.Message)
+	}
+	return fmt.Sprintf("waiting for capacity; next try at %s, giving up after %s. %s", next, r.giveUpAt(policy).UTC().Format(dayAndTime), s.Last.Message)
+}
+
+func (r *Record) launchProgress(l *Launch) string {
+	var message string
+	switch {
+	case !l.gotVM() && l.QueueWait > 0:
+		message = fmt.Sprintf("waiting in Compute's flex-start queue for %s in %s, until %s", l.Machine, l.Zone,
+			l.RequestedAt.Add(time.Duration(l.QueueWait)).UTC().Format(timeOfDay))
+	case !l.gotVM():
+		message = fmt.Sprintf("creating %s (%s, $%.2f an hour) in %s", l.Machine, l.Capacity, l.USDPerHour, l.Zone)
+	case l.Claim == Unclaimed:
+		message = "booting in " + l.Zone
+	default:
+		message = fmt.Sprintf("attempt %d is fetching what it needs in %s", l.Order.Attempt, l.Zone)
+	}
+	if refusal := r.Search.Last; refusal.Kind != "" {
+		message += fmt.Sprintf(", after a refusal (%s)", refusal.Kind)
+	}
+	return message
+}
+
+func attemptProgress(a *Attempt, l *Launch) string {
+	doing := "running"
+	switch a.Report.Phase {
+	case protocol.PhaseSetup:
+		doing = "running setup"
+	case protocol.PhasePublishing:
+		doing = "uploading its artifacts"
+	}
+	message := fmt.Sprintf("attempt %d is %s in %s", a.Number, doing, l.Zone)
+	if path := a.Report.Resumed(); path != "" {
+		message += ", from checkpoint " + path
+	}
+	return message
+}

@@ -1,0 +1,149 @@
+package job
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"time"
+
+	"mayfly.dev/mayfly/internal/core/admission"
+	"mayfly.dev/mayfly/internal/core/placement"
+	"mayfly.dev/mayfly/internal/core/spec"
+)
+
+// Share is a job's part of the operator's caps. It has one from before it asks for a VM until its last is gone, and gives
+// it back while it only waits for capacity. As with a budget, its VMs' run limits never add up to more than the money.
+type Share struct {
+	admission.Request
+	AskedAt time.Time `json:"asked_at,omitzero"`
+	Why     string    `json:"why,omitzero"`
+	// FirstLaunch is the first that its money pays for.
+	FirstLaunch int `json:"first_launch,omitzero"`
+	// Yielding means that a lane is to give it back, once the tasks that it has begun are over.
+	Yielding bool `json:"yielding,omitzero"`
+}
+
+// Asking reports whether the job waits in the queue.
+func (r *Record) Asking() bool { return r.Share.Open && !r.Share.Granted }
+
+// Beyond says why the caps could never admit the job, or is empty.
+func (r *Record) Beyond(policy Policy) string {
+	d := decider{Record: *r, policy: policy}
+	return cmp.Or(policy.Caps.Unlabelled(r.Job.Labels), policy.Caps.Beyond(d.request()), d.tooSlow())
+}
+
+// tooSlow says why an array cannot meet its deadline under the cap, or is empty.
+func (d *decider) tooSlow() string {
+	gpus := d.policy.Caps.For(d.Job.Labels).GPUs
+	if !d.IsArray() || d.Job.Deadline == 0 || gpus == 0 || d.Job.GPU[0].Count == 0 {
+		return ""
+	}
+	atOnce := max(min(d.Job.GPU[0].Fitting(gpus), d.Job.Parallel), 1)
+	if turns := (d.Job.Tasks()-1)/atOnce + 1; (d.Job.Deadline-spec.Duration(d.timing().Restart))/spec.Duration(turns) < d.Job.Work {
+		return fmt.Sprintf("deadline: %s is impossible, as the cap of %d GPUs runs %d tasks at once, and %d of %s take %d turns", d.Job.Deadline, gpus, atOnce, d.Job.Tasks(), d.Job.Work, turns)
+	}
+	return ""
+}
+
+// request is for the dearest VM that the job expects to have, for as long as it may.
+func (d *decider) request() admission.Request {
+	caps, vms := d.policy.Caps, float64(d.Job.VMs())
+	r := admission.Request{
+		Ticket: d.Share.Ticket + 1, Open: true, Value: caps.ValueOf(d.Job.Labels), Priority: d.Job.Priority, Since: d.SubmittedAt, Spent: d.Share.Spent,
+		Elastic: d.Lane != nil,
+	}
+	for _, gpu := range d.Job.GPU {
+		r.GPUs = max(r.GPUs, gpu.Count*d.Job.VMs())
+	}
+	ranked := d.ranked()
+	if caps.For(d.Job.Labels).MonthlyUSD == 0 || len(ranked) == 0 {
+		return r
+	}
+	expected := ranked[0].Offer
+	r.LeastUSD = vms * d.timing().LeastUSD(expected)
+	if d.Job.Deadline > 0 {
+		expected = slices.MaxFunc(ranked, func(a, b placement.Estimate) int { return cmp.Compare(a.USDPerHour, b.USDPerHour) }).Offer
+	}
+	const cent = 0.01
+	r.USD = vms*min((d.fullLife(expected)+d.timing().Overrun).Hours()*expected.USDPerHour, d.budgetPurse().left) + cent
+	return r
+}
+
+// admitted reports whether the job may look for a VM, and else puts it in the queue. None of its VMs may be billing.
+func (d *decider) admitted() bool {
+	if !d.policy.Caps.Any() || d.Search.Abandoned || d.now.Before(d.Search.RetryAt) {
+		return true
+	}
+	if d.Share.Yielding || (d.Share.Granted && d.Share.USD > 0 && len(d.ranked()) == 0) {
+		d.giveBack()
+	}
+	if !d.Share.Open {
+		d.Share, d.asked = Share{Request: d.request(), AskedAt: d.now}, true
+	}
+	if d.Share.Granted {
+		return true
+	}
+	if why := d.policy.Caps.Beyond(d.Share.Request); why != "" {
+		d.finish(Failed, ReasonQuota, why)
+		return false
+	}
+	if d.seen.Ledger == nil {
+		return false
+	}
+	entry := d.seen.Ledger.Entries[d.ID]
+	if entry.Ticket != d.Share.Ticket {
+		return false
+	}
+	if d.Share.Why = entry.Why; entry.Granted {
+		d.Share.Granted, d.Share.USD, d.Share.FirstLaunch = true, entry.USD, d.LastLaunch+1
+		if !d.Search.Since.IsZero() {
+			d.Search.Since = d.Search.Since.Add(max(d.since(d.Share.AskedAt), 0)) // That was no search for capacity.
+		}
+	}
+	return entry.Granted
+}
+
+func (d *decider) noteYield() {
+	if d.seen.Ledger != nil && d.Share.Granted {
+		entry := d.seen.Ledger.Entries[d.ID]
+		d.Share.Yielding = d.Share.Yielding || (entry.Yield && entry.Ticket == d.Share.Ticket)
+	}
+}
+
+func (d *decider) giveBack() {
+	d.Share, d.asked = Share{Request: admission.Request{Ticket: d.Share.Ticket + 1, Value: d.Share.Value, Spent: d.spend()}}, true
+}
+
+// reviewShare gives back what the job no longer needs, and reports whether the ledger must hear of it.
+func (d *decider) reviewShare(allGone bool) (rings bool) {
+	idle := allGone && (d.State.Final() || d.now.Before(d.Search.RetryAt) || !d.Hold.Since.IsZero())
+	switch billing := d.findLaunch((*Launch).mayBill); {
+	case d.Share.Open && (idle || !d.policy.Caps.Any()):
+		d.giveBack()
+	case !d.Share.Open && d.policy.Caps.Any() && billing != nil:
+		// It was running before there were caps.
+		d.Share, d.asked = Share{Request: d.request(), FirstLaunch: billing.Number}, true
+		d.Share.Granted = true
+	}
+	behind := d.seen.Ledger != nil && d.seen.Ledger.Entries[d.ID].Ticket < d.Share.Ticket
+	if rings = d.policy.Caps.Any() && (d.asked || behind || (d.Released && d.Share.Ticket > 0)); rings {
+		d.act(ActRing, Seat{})
+	}
+	return rings
+}
+
+// spend is the most that the VMs which have stopped can have cost. Months are split at midnight UTC.
+func (r *Record) spend() admission.Spend {
+	spend := admission.Spend{}
+	for _, l := range r.Launches {
+		if l.StoppedAt.IsZero() {
+			continue
+		}
+		life := max(l.StoppedAt.Sub(l.StartedAt), time.Second)
+		for from, end := l.StartedAt, l.StartedAt.Add(life); from.Before(end); from = admission.NextMonth(from) {
+			within := min(end.Sub(from), admission.NextMonth(from).Sub(from))
+			spend[admission.MonthOf(from)] += l.mostCost(life) * within.Seconds() / life.Seconds()
+		}
+	}
+	return spend
+}

@@ -1,0 +1,191 @@
+package job
+
+import (
+	"cmp"
+	"maps"
+	"math"
+	"slices"
+	"strings"
+	"time"
+
+	"mayfly.dev/mayfly/internal/core/placement"
+	"mayfly.dev/mayfly/internal/core/protocol"
+	"mayfly.dev/mayfly/internal/core/spec"
+)
+
+// Status is the public view of a job: what `status --json` prints, and what results/ID.json and the
+// results topic hold. Fields may be added, never changed. What is not known is null.
+type Status struct {
+	Version  int               `json:"version"`
+	ID       string            `json:"id"`
+	Name     string            `json:"name"`
+	Labels   map[string]string `json:"labels"`
+	GPU      string            `json:"gpu"`
+	State    State             `json:"state"`
+	Reason   *Reason           `json:"reason"`
+	Message  string            `json:"message"`
+	ExitCode *int              `json:"exit_code"`
+	// CostUSD is an estimate of VM time at list prices.
+	CostUSD     float64         `json:"cost_usd"`
+	Released    bool            `json:"released"`
+	SubmittedAt time.Time       `json:"submitted_at"`
+	FinishedAt  *time.Time      `json:"finished_at"`
+	Attempts    []AttemptStatus `json:"attempts"`
+	// RetryOf is the job that this one repeats. PriorCostUSD is the part of CostUSD taken over from it.
+	RetryOf      *string         `json:"retry_of"`
+	PriorCostUSD float64         `json:"prior_cost_usd"`
+	BudgetUSD    *spec.USD       `json:"budget_usd"`
+	Deadline     *DeadlineStatus `json:"deadline"`
+	// Checkpoint is the newest durable one.
+	Checkpoint *protocol.Snapshot `json:"checkpoint"`
+	// CheckpointAge counts from its writing, and stops at the job's end.
+	CheckpointAge *float64 `json:"checkpoint_age_seconds"`
+	// KeepAdvice is set for a job that hoards checkpoints.
+	KeepAdvice *KeepAdvice `json:"keep_advice"`
+	// Artifacts, Logs and LogDir are gs:// prefixes. Only a job that succeeded has artifacts.
+	Artifacts *string `json:"artifacts"`
+	Logs      *string `json:"logs"`
+	LogDir    *string `json:"log_dir"`
+	// Data is set if some of it has been removed, or all is going to be.
+	Data *DataStatus `json:"data"`
+
+	Nodes    int      `json:"nodes"`
+	Priority int      `json:"priority"`
+	After    []string `json:"after"`
+	// Tasks is set for an array, and Task for one of its tasks.
+	Tasks *TasksStatus `json:"tasks"`
+	Task  *TaskStatus  `json:"task"`
+}
+
+// OwnCostUSD is CostUSD without what a retry has taken over. Unlike CostUSD, it can be added up over jobs.
+func (s Status) OwnCostUSD() float64 { return max(math.Round((s.CostUSD-s.PriorCostUSD)*1e4)/1e4, 0) }
+
+// AttemptStatus is the public view of an attempt.
+type AttemptStatus struct {
+	Number     int                `json:"number"`
+	Zone       string             `json:"zone"`
+	Capacity   placement.Capacity `json:"capacity"`
+	Machine    string             `json:"machine"`
+	USDPerHour float64            `json:"usd_per_hour"`
+	Outcome    *Outcome           `json:"outcome"`
+	ExitCode   *int               `json:"exit_code"`
+	Message    string             `json:"message"`
+	StartedAt  time.Time          `json:"started_at"`
+	EndedAt    *time.Time         `json:"ended_at"`
+	Restored   *string            `json:"restored"`
+	Image      *string            `json:"image"`
+	VMImage    *string            `json:"vm_image"`
+	ColdStart  ColdStart          `json:"cold_start_seconds"`
+	Warnings   []string           `json:"warnings,omitempty"`
+	// CommandAt is when run started, after setup.
+	CommandAt *time.Time `json:"command_at"`
+	// Lost is the work that went with an attempt that was preempted or lost.
+	Lost    *float64          `json:"lost_seconds"`
+	Sigterm *protocol.Sigterm `json:"sigterm"`
+	// Node is the one of a group that ended the attempt.
+	Node *int `json:"node"`
+	// Fallback is set if the attempt's failure sent the job back to an earlier snapshot.
+	Fallback *Fallback `json:"fallback"`
+}
+
+// ColdStart is where the time before the command went. Fetch and Restore overlap, and a retry on
+// the same VM has no Create or Boot.
+type ColdStart struct {
+	Create  float64 `json:"create"`
+	Boot    float64 `json:"boot"`
+	Fetch   float64 `json:"fetch"`
+	Restore float64 `json:"restore"`
+	Setup   float64 `json:"setup"`
+}
+
+// seconds is for spans between different clocks, of which a short one could come out negative.
+func seconds(d time.Duration) float64 { return float64(max(d, 0).Milliseconds()) / 1000 }
+
+func coldStart(l *Launch, start protocol.Start) ColdStart {
+	c := ColdStart{Fetch: seconds(time.Duration(start.Fetch)), Restore: seconds(time.Duration(start.Restore)), Setup: seconds(time.Duration(start.Setup))}
+	if !start.BootedAt.IsZero() {
+		c.Create, c.Boot = seconds(l.StartedAt.Sub(l.RequestedAt)), seconds(start.BootedAt.Sub(l.StartedAt))
+	}
+	return c
+}
+
+// Status returns the public view of the record at a moment.
+func (r *Record) Status(dataBucket string, now time.Time) Status {
+	url := func(prefix string) *string { return new(spec.ObjectURL{Bucket: dataBucket, Name: prefix}.String()) }
+	s := Unrecorded(r.ID, r.State, r.Message, r.SubmittedAt)
+	s.Name, s.GPU, s.Reason, s.Released = r.Job.Name, r.Job.GPU.String(), orNull(r.Reason), r.Released
+	s.FinishedAt, s.Logs, s.LogDir = orNull(r.FinishedAt), url(protocol.JobLogPrefix(r.ID)), url(protocol.JobLogDirPrefix(r.ID))
+	maps.Copy(s.Labels, r.Job.Labels)
+
+	s.CostUSD, s.PriorCostUSD, s.RetryOf = r.cost(now), r.Retry.SpentUSD, orNull(r.Retry.Of)
+	s.BudgetUSD, s.Deadline = orNull(r.Job.Budget), r.deadlineStatus(now)
+	for _, l := range r.Launches {
+		if l.DeleteError != "" {
+			s.Message += "; its VM still bills, as deleting it failed and is being retried: " + l.DeleteError
+		}
+	}
+	h := r.history()
+	for _, a := range r.Attempts {
+		attempt := a.status(r.Launch(a.Launch))
+		attempt.Fallback = orNull(h.fallbacks[a.Number])
+		s.Attempts = append(s.Attempts, attempt)
+	}
+	if newest := newestCheckpoint(snapshotsOf(h.usable)); newest != nil {
+		s.Checkpoint, s.CheckpointAge = new(newest.ForShow()), new(seconds(cmp.Or(r.FinishedAt, now).Sub(writtenAt(*newest))))
+		s.KeepAdvice = r.keepAdvice(*newest)
+	}
+	// A signalled command's exit code says nothing about the job, least of all a 0.
+	if a := r.lastAttempt(); a != nil && (r.State == Succeeded || r.Reason == ReasonExit) {
+		s.ExitCode = a.Report.ExitCode
+	}
+	if r.State == Succeeded {
+		s.Artifacts = url(protocol.ArtifactPrefix(r.ID, len(r.Attempts)))
+	}
+	s.Nodes, s.Priority, s.After, s.Task = r.Job.VMs(), r.Job.Priority, append(s.After, r.Job.After...), r.taskStatus()
+	if r.IsArray() {
+		// Each prefix ends at the dot before a task's index.
+		s.Tasks, s.Checkpoint, s.CheckpointAge = r.tasksStatus(), nil, nil
+		for _, prefix := range []*string{s.Logs, s.LogDir, s.Artifacts} {
+			if prefix != nil {
+				*prefix = strings.TrimSuffix(strings.TrimSuffix(*prefix, "/0/"), "/") + "."
+			}
+		}
+	}
+	s.Data = r.dataStatus()
+	r.hideRemoved(&s)
+	return s
+}
+
+func (a *Attempt) status(l *Launch) AttemptStatus {
+	s := AttemptStatus{
+		Number: a.Number, Zone: l.Zone, Capacity: l.Capacity, Machine: l.Machine, USDPerHour: l.USDPerHour,
+		Outcome: orNull(a.Outcome), ExitCode: a.Report.ExitCode, Message: a.Message,
+		StartedAt: a.StartedAt, EndedAt: orNull(a.EndedAt),
+		Restored: orNull(a.Report.Resumed()), Image: orNull(a.Report.Image.Reference), Warnings: a.Report.Warnings,
+		VMImage: orNull(a.Report.VMImage), ColdStart: coldStart(l, a.Report.Start),
+		CommandAt: orNull(a.Report.CommandAt), Sigterm: orNull(a.Report.Sigterm), Node: a.Node,
+	}
+	if a.Warning != "" {
+		s.Warnings = append(slices.Clip(s.Warnings), a.Warning)
+	}
+	if lost, known := a.lostWork(l); known {
+		s.Lost = new(seconds(lost))
+	}
+	return s
+}
+
+// Unrecorded returns the status of a job that has no record: one rejected, or not yet accepted.
+func Unrecorded(id string, state State, message string, at time.Time) Status {
+	return Status{
+		Version: protocol.Version, ID: id, State: state, Message: message, SubmittedAt: at,
+		Released: state == Rejected, Labels: map[string]string{}, Attempts: []AttemptStatus{}, Nodes: 1, After: []string{},
+	}
+}
+
+func orNull[T comparable](value T) *T {
+	var zero T
+	if value == zero {
+		return nil
+	}
+	return &value
+}

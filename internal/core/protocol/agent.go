@@ -1,0 +1,301 @@
+package protocol
+
+import (
+	"cmp"
+	"time"
+
+	"mayfly.dev/mayfly/internal/core/placement"
+	"mayfly.dev/mayfly/internal/core/spec"
+)
+
+// AssignmentKey is the instance metadata key that holds the Assignment.
+const AssignmentKey = "mayfly-assignment"
+
+// Assignment is all that the controller tells an agent.
+type Assignment struct {
+	Version int `json:"version"`
+	Node
+	Order
+	Project    string   `json:"project"`
+	DataBucket string   `json:"data_bucket"`
+	Job        spec.Job `json:"job"`
+	GPUs       int      `json:"gpus"`
+	// Notice is how long the VM lives on after a preemption is announced.
+	Notice spec.Duration `json:"notice"`
+	// StopGrace is how long the job has between SIGTERM and SIGKILL on a cancel or a timeout.
+	StopGrace spec.Duration `json:"stop_grace"`
+	// SaveGrace takes its place on a move, at StopAt, and for an idle job.
+	SaveGrace spec.Duration `json:"save_grace,omitzero"`
+	// DeleteAt is the earliest that Compute's run limit can strike.
+	DeleteAt time.Time `json:"delete_at"`
+
+	// Devices is set if the VM's GPUs are not all for one command.
+	Devices Devices `json:"devices,omitzero"`
+	// Lane is set for a VM that runs an array's tasks, which are told the Offer.
+	Lane  *Lane           `json:"lane,omitzero"`
+	Offer placement.Offer `json:"offer,omitzero"`
+	// Task is set for a task, and for the retry of one.
+	Task TaskPlace `json:"task,omitzero"`
+	// Ancestors are set for a job with resume_from.
+	Ancestors []Ancestor `json:"ancestors,omitempty"`
+}
+
+// The later versions of an assignment.
+const (
+	// ManyAssignment is for one that the first agent would run as a plain job.
+	ManyAssignment = 2
+	// IdleAssignment is for a job with idle, which an earlier agent would never stop.
+	IdleAssignment = 3
+	// NeverIdleAssignment is for one with "idle: never", which an earlier agent cannot read.
+	NeverIdleAssignment = 4
+)
+
+// LatestVersion implements OwnVersion.
+func (Assignment) LatestVersion() int { return NeverIdleAssignment }
+
+// Versioned returns the assignment with the lowest version that can hold it.
+func (a Assignment) Versioned() Assignment {
+	a.Version = Version
+	for _, address := range a.Job.Inputs {
+		if _, isArray := AddressedArrays(address); isArray {
+			a.Version = ManyAssignment
+		}
+	}
+	if a.Job.Nodes > 1 || a.Lane != nil || a.Devices != (Devices{}) || a.Task != (TaskPlace{}) {
+		a.Version = ManyAssignment
+	}
+	if a.Job.Idle > 0 {
+		a.Version = IdleAssignment
+	}
+	if a.Job.Idle == spec.IdleNever {
+		a.Version = NeverIdleAssignment
+	}
+	return a
+}
+
+// Order is the part of an assignment that changes during a VM's life.
+type Order struct {
+	// Sequence rises with every change.
+	Sequence int `json:"sequence"`
+	// Attempt is the attempt to run. While it is zero the VM stands by, as its predecessor is still saving;
+	// Restore and Image then say what it can fetch ahead.
+	Attempt int `json:"attempt,omitzero"`
+	// FetchAhead has a VM that stands by fetch what the attempt will need.
+	FetchAhead bool `json:"fetch_ahead,omitzero"`
+	// Stop cancels the attempt.
+	Stop bool `json:"stop,omitzero"`
+	// Move has the attempt save and end, to go on elsewhere.
+	Move bool `json:"move,omitzero"`
+	// StopAt, if it is set, is when the attempt must begin to save, as a budget or Compute ends the VM early.
+	StopAt time.Time `json:"stop_at,omitzero"`
+	// TimeLeft is what earlier attempts have left of the job's timeout.
+	TimeLeft spec.Duration `json:"time_left,omitzero"`
+	// Restore lists snapshots, newest first. The first that proves whole is restored.
+	Restore []Snapshot `json:"restore,omitempty"`
+	// PassedOver lists snapshots that run has failed from. They are not restored, but are kept for a retry.
+	PassedOver []Snapshot `json:"passed_over,omitempty"`
+	// Image is the job's image as an earlier attempt resolved it.
+	Image Image `json:"image,omitzero"`
+
+	// Halt, unless it is zero, stops a node's attempt because another node's is ending. It is the job's time after SIGTERM.
+	Halt spec.Duration `json:"halt,omitzero"`
+	// Deserted means that a node is gone, so that nothing is to be gained by waiting for the others.
+	Deserted bool `json:"deserted,omitzero"`
+
+	// Dropped are the tasks of a lane that have been cancelled.
+	Dropped []int `json:"dropped,omitempty"`
+	// Yield has a lane begin no more tasks, so that a job ahead of it in the queue gets its GPUs.
+	Yield bool `json:"yield,omitzero"`
+	// Lost are the earlier attempts of a lane that lost their VM other than by preemption.
+	Lost []int `json:"lost,omitempty"`
+}
+
+// Image pins a container image, so that a tag that moves cannot change a job between attempts.
+type Image struct {
+	// Reference holds the digest, by which another VM can pull the image.
+	Reference string `json:"reference"`
+	// ID finds the image where it is already present, even if it never came from a registry.
+	ID string `json:"id"`
+}
+
+// Claim decides who may run a node's command. It is created if absent and never changed.
+type Claim struct {
+	Version int `json:"version"`
+	// Void is the controller's claim: nobody may.
+	Void       bool   `json:"void,omitzero"`
+	InstanceID string `json:"instance_id,omitzero"`
+	BootID     string `json:"boot_id,omitzero"`
+	// Nonce tells an agent from its own restart within one boot.
+	Nonce string `json:"nonce,omitzero"`
+}
+
+// HeartbeatInterval lies between two heartbeats.
+const HeartbeatInterval = 15 * time.Second
+
+// Heartbeat shows that an agent lives. Its age is Storage's timestamp, not the VM's clock.
+type Heartbeat struct {
+	Version int           `json:"version"`
+	Attempt int           `json:"attempt"`
+	Ran     spec.Duration `json:"ran"`
+	// Activity is set while setup or run is under way.
+	Activity *Activity `json:"activity,omitzero"`
+	// Tasks holds the same of each task that a lane is running.
+	Tasks map[int]Heartbeat `json:"tasks,omitempty"`
+}
+
+// Activity is what a command has been seen to do lately.
+type Activity struct {
+	// Silent is the time since its last output or, unless it has Printed, since it began.
+	Silent  spec.Duration `json:"silent"`
+	Printed bool          `json:"printed,omitzero"`
+	// Idle is for how long it has done nothing at all. Unread means that a reading is missing, which is never idle.
+	Idle   spec.Duration `json:"idle"`
+	Unread bool          `json:"unread,omitzero"`
+}
+
+// Phase is how far an attempt has come.
+type Phase string
+
+// The phases, in order.
+const (
+	PhasePreparing  Phase = "preparing"
+	PhaseSetup      Phase = "setup"
+	PhaseRunning    Phase = "running"
+	PhasePublishing Phase = "publishing"
+)
+
+// Ending is how an attempt ended, as the agent saw it.
+type Ending string
+
+// The endings.
+const (
+	// EndSucceeded means that the command exited 0 unsignalled and its artifacts are durable.
+	EndSucceeded Ending = "succeeded"
+	EndFailed    Ending = "failed"
+	EndTimedOut  Ending = "timed_out"
+	EndCancelled Ending = "cancelled"
+	EndPreempted Ending = "preempted"
+	// EndIdle means that the job did nothing for as long as its idle, or the default, allows.
+	EndIdle Ending = "idle"
+	// EndMoved and EndExpired answer an order's Move and StopAt.
+	EndMoved   Ending = "moved"
+	EndExpired Ending = "expired"
+	// EndHalted answers an order's Halt.
+	EndHalted Ending = "halted"
+	// EndUnmet means that something the job names is missing or forbidden. Another VM would not help.
+	EndUnmet Ending = "unmet"
+	// EndBroken means that the VM or the cloud failed the job. Another VM may do better.
+	EndBroken Ending = "broken"
+)
+
+// MaxReportBytes bounds a report, a claim and a heartbeat. Jobs can write where these are kept, and a
+// function that loaded a model in the place of one would die at every visit.
+const MaxReportBytes = 256 << 10
+
+// Report is everything that an agent has to say about its current attempt. Each replaces the last,
+// so none that is missed matters.
+type Report struct {
+	Version   int       `json:"version"`
+	Attempt   int       `json:"attempt"`
+	WrittenAt time.Time `json:"written_at"`
+	Phase     Phase     `json:"phase,omitzero"`
+	// Noticed means that the VM is being preempted. It does not end the attempt: the VM is still saving.
+	Noticed bool `json:"noticed,omitzero"`
+	// Image pins the job's image for later attempts.
+	Image Image `json:"image,omitzero"`
+	// VMImage is the image that the VM booted from.
+	VMImage string `json:"vm_image,omitzero"`
+	Start   Start  `json:"start,omitzero"`
+	// Restored is the checkpoint that the attempt started from.
+	Restored string `json:"restored,omitzero"`
+	// RestoredFrom is the snapshot that held it.
+	RestoredFrom Snapshot `json:"restored_from,omitzero"`
+	// Unsaved says why the state that a successful command left is in no snapshot.
+	Unsaved string `json:"unsaved,omitzero"`
+	// Snapshots are the attempt's newest durable checkpoints, newest first.
+	Snapshots []Snapshot    `json:"snapshots,omitempty"`
+	Ran       spec.Duration `json:"ran,omitzero"`
+	Warnings  []string      `json:"warnings,omitempty"`
+	// CommandAt is when run started, after setup.
+	CommandAt time.Time `json:"command_at,omitzero"`
+	Sigterm   Sigterm   `json:"sigterm,omitzero"`
+	// FailedWork is the share of a lane's time that went on tasks which failed, after their last checkpoints.
+	FailedWork spec.Duration `json:"failed_work,omitzero"`
+	// Idle is for how long a job without the idle key had done nothing when it was stopped.
+	Idle spec.Duration `json:"idle,omitzero"`
+	// Traffic is the VM's since its agent started, so it includes that of its earlier attempts.
+	Traffic Traffic `json:"traffic,omitzero"`
+	// Tasks is set by a lane.
+	Tasks ShiftTasks `json:"tasks,omitzero"`
+	// Leaving is how a node's attempt is about to end, and LeavingAt since when. Its last save needs the other nodes to stop too.
+	Leaving   Ending    `json:"leaving,omitzero"`
+	LeavingAt time.Time `json:"leaving_at,omitzero"`
+	// Ending makes the report final: the job's processes are gone and nothing more will be written.
+	Ending   Ending `json:"ending,omitzero"`
+	ExitCode *int   `json:"exit_code,omitzero"`
+	Message  string `json:"message,omitzero"`
+}
+
+// Traffic is what a VM has sent and received.
+type Traffic struct {
+	// StorageBytes are the agent's own. InternetBytes are an estimate.
+	StorageBytes  int64 `json:"storage_bytes"`
+	InternetBytes int64 `json:"internet_bytes"`
+}
+
+// Sigterm is how a job took being told to stop.
+type Sigterm struct {
+	At time.Time `json:"at"`
+	// Seconds is how long its processes lived on, and Killed that they did not end by themselves.
+	Seconds float64 `json:"seconds"`
+	Killed  bool    `json:"killed"`
+}
+
+// Start is where an attempt's time went before its command ran. Fetch and Restore overlap.
+type Start struct {
+	// BootedAt is when the agent started. Only a VM's first attempt has it.
+	BootedAt time.Time     `json:"booted_at,omitzero"`
+	Fetch    spec.Duration `json:"fetch,omitzero"`
+	Restore  spec.Duration `json:"restore,omitzero"`
+	Setup    spec.Duration `json:"setup,omitzero"`
+	// InputBytes is the size of the workdir and the inputs.
+	InputBytes int64 `json:"input_bytes,omitzero"`
+}
+
+// KeptSnapshots is how many snapshots an attempt keeps, and how many a restore may fall back through.
+const KeptSnapshots = 3
+
+// Snapshot points to a durable copy of a job's state: its checkpoint and output directories at one moment.
+type Snapshot struct {
+	Prefix string `json:"prefix"`
+	// Path is the newest finished checkpoint's directory or file, relative to the checkpoint directory.
+	Path string `json:"path"`
+	// ShownPath is set if Path holds a secret, and has it hidden.
+	ShownPath string `json:"shown_path,omitzero"`
+	// Layout is how it was known to be finished. Unverified means that nothing proved it.
+	Layout     string    `json:"layout,omitzero"`
+	Unverified bool      `json:"unverified,omitzero"`
+	Bytes      int64     `json:"bytes"`
+	SavedAt    time.Time `json:"saved_at"`
+	// WrittenAt is when the job finished writing it.
+	WrittenAt time.Time `json:"written_at,omitzero"`
+
+	// Amends is set if only the files around the checkpoint are new. It is the prefix of the first snapshot with that checkpoint.
+	Amends string `json:"amends,omitzero"`
+	// NoProgress means that the attempt has so far saved only logs, settings and bytes that it had been given.
+	NoProgress bool `json:"no_progress,omitzero"`
+	// SupersededBytes is the part of Bytes that "keep: newest" would leave out.
+	SupersededBytes int64 `json:"superseded_bytes,omitzero"`
+	// SkippedCount is how many superseded checkpoints were left out because saves outran the link. Skipped names the newest few.
+	SkippedCount int      `json:"skipped_count,omitzero"`
+	Skipped      []string `json:"skipped,omitempty"`
+}
+
+// LayoutNone is the layout of a snapshot with no checkpoint to resume from, such as one of settings and logs alone.
+const LayoutNone = "none"
+
+// Origin is the same for all snapshots that hold one checkpoint.
+func (s Snapshot) Origin() string { return cmp.Or(s.Amends, s.Prefix) }
+
+// Linger is how long an agent waits after its final report before it powers the VM off.
+const Linger = 5 * time.Minute

@@ -1,0 +1,61 @@
+package deploy
+
+import (
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+
+	"mayfly.dev/mayfly/internal/core/spec"
+)
+
+// remedies add a next step to the failures that Terraform only describes.
+var remedies = []struct {
+	symptom *regexp.Regexp
+	remedy  string
+}{
+	{regexp.MustCompile(`acquiring the state lock|\.tflock`), "If no other deploy is running, an earlier one was killed: run this again with --unlock."},
+	{alreadyExists, "An interrupted deploy may have made this without recording it. Delete it with gcloud, and run this again."},
+	{regexp.MustCompile(`(?i)resolving image|images/family/`), `The VM image must exist first: run "mayfly image build".`},
+	{regexp.MustCompile(`Quota 'NETWORKS'`), "Ask for a higher NETWORKS quota. A deployment needs one network, and gpudirect_networks four or eight more."},
+	{regexp.MustCompile(`(?s)already being used by.*/instances/`), "A VM still uses this. Let its job end, or cancel it, and run this again."},
+	{regexp.MustCompile(`(?i)default credentials|invalid_grant|reauth`), `Sign in with "gcloud auth application-default login".`},
+	{regexp.MustCompile(`(?i)billing|permission|forbidden|constraints/|quota`), `"mayfly doctor --project PROJECT" names what is missing, and its fix.`},
+}
+
+func explain(err error) error {
+	for _, r := range remedies {
+		if err != nil && r.symptom.MatchString(err.Error()) {
+			return fmt.Errorf("%w\n%s", err, r.remedy)
+		}
+	}
+	return err
+}
+
+var declaration = regexp.MustCompile(`(?m)^variable "(\w+)"`)
+
+// checkNames refuses a variable that the module lacks. Terraform would only warn, and deploy without it.
+func checkNames(dir string, variables Variables) error {
+	files, err := filepath.Glob(filepath.Join(dir, "*.tf"))
+	if err != nil {
+		return err
+	}
+	var declared []string
+	for _, file := range files {
+		text, err := os.ReadFile(file)
+		if err != nil {
+			return err
+		}
+		for _, match := range declaration.FindAllSubmatch(text, -1) {
+			declared = append(declared, string(match[1]))
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(variables)) {
+		if !slices.Contains(declared, name) {
+			return spec.Problems{{Flag: "--var", Message: fmt.Sprintf("the module has no variable %q; %s (%[1]s=null forgets a saved one)", name, spec.Suggest(name, declared))}}
+		}
+	}
+	return nil
+}
