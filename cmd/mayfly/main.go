@@ -7,4 +7,4 @@ import (
 	"mayfly.dev/mayfly/internal/laptop/cli"
 )
 
-func main() { os.Exit(cli.Main(os.Args[1:], os.Stdin, os.Stdout, os.Stderr)) }
+func main() { os.Exit(cli.Main()) }

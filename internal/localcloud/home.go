@@ -98,8 +98,9 @@ func (h Home) exclusively(ctx context.Context, work func(context.Context) error)
 	return work(ctx)
 }
 
-// Up returns a client of the cloud. If that is not running, it starts it by the command serve, and says so.
-func (h Home) Up(ctx context.Context, serve []string) (client Client, started bool, err error) {
+// Up returns a client of the cloud. If that is not running, it starts it by the command serve with the
+// variables env, and says so.
+func (h Home) Up(ctx context.Context, serve, env []string) (client Client, started bool, err error) {
 	if !system.HasGuests {
 		return client, false, errors.New("the local cloud needs Linux or macOS; on Windows, run it under WSL")
 	}
@@ -112,7 +113,7 @@ func (h Home) Up(ctx context.Context, serve []string) (client Client, started bo
 			client, err = h.Connect(ctx)
 			if errors.Is(err, ErrNotRunning) && !started {
 				started = true
-				if exited, err = h.spawn(serve); err != nil {
+				if exited, err = h.spawn(serve, env); err != nil {
 					return err
 				}
 			} else if err == nil {
@@ -130,14 +131,14 @@ func (h Home) Up(ctx context.Context, serve []string) (client Client, started bo
 	return client, started, err
 }
 
-func (h Home) spawn(serve []string) (<-chan error, error) {
+func (h Home) spawn(serve, env []string) (<-chan error, error) {
 	log, err := os.OpenFile(h.LogPath(), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
 	if err != nil {
 		return nil, err
 	}
 	defer log.Close()
 	cmd := exec.Command(serve[0], serve[1:]...)
-	cmd.Dir, cmd.Stdout, cmd.Stderr = string(h), log, log
+	cmd.Dir, cmd.Env, cmd.Stdout, cmd.Stderr = string(h), env, log, log
 	// A session of its own, so that it outlives the terminal and does not hear its Ctrl-C.
 	system.OwnSession(cmd)
 	if err := cmd.Start(); err != nil {

@@ -103,16 +103,17 @@ func (a *app) downloadCheckpoint(ctx context.Context, c *client.Client, o downlo
 	if !filepath.IsLocal(wanted) {
 		return a.noSuchCheckpoint(got.ID)
 	}
-	if err := os.MkdirAll(got.Dir, 0o777); err != nil {
+	dir := a.env.Path(got.Dir)
+	if err := os.MkdirAll(dir, 0o777); err != nil {
 		return err
 	}
 	if wanted != "." {
-		if err := checkVacant(filepath.Join(got.Dir, wanted)); err != nil {
+		if err := checkVacant(filepath.Join(dir, wanted)); err != nil {
 			return err
 		}
 	}
 	// Named after the snapshot, so that the next try finds it.
-	scratch := filepath.Join(got.Dir, ".mayfly-partial-"+string(protocol.KeyOf(chosen.Prefix+chosen.SavedAt.String()+wanted)))
+	scratch := filepath.Join(dir, ".mayfly-partial-"+string(protocol.KeyOf(chosen.Prefix+chosen.SavedAt.String()+wanted)))
 	lock := flock.New(scratch + ".lock")
 	if locked, err := lock.TryLock(); err == nil && !locked {
 		return badInput("this checkpoint is being downloaded to %s already", got.Dir)
@@ -144,7 +145,7 @@ func (a *app) downloadCheckpoint(ctx context.Context, c *client.Client, o downlo
 	if got.Files, err = filesWithoutMarkers(landed); err != nil {
 		return err
 	}
-	return moveContents(landed, got.Dir, wanted)
+	return moveContents(landed, dir, wanted)
 }
 
 // filesWithoutMarkers lists a restored checkpoint, and removes the files through which a job and its agent speak.

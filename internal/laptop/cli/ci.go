@@ -58,11 +58,11 @@ last checkpoint one that failed or was cancelled.
 	return cmd
 }
 
-func (o ciOptions) jobID() (string, error) {
+func (a *app) stepID(o ciOptions) (string, error) {
 	if o.flags.ID != "" {
 		return o.flags.ID, nil
 	}
-	step, err := pipeline.StepOf(os.Getenv)
+	step, err := pipeline.StepOf(a.env.Get)
 	if err != nil {
 		return "", badInput("%v", err)
 	}
@@ -76,23 +76,23 @@ func (o ciOptions) jobID() (string, error) {
 }
 
 func (a *app) runStep(ctx context.Context, o ciOptions) (err error) {
-	if o.flags.ID, err = o.jobID(); err != nil {
+	if o.flags.ID, err = a.stepID(o); err != nil {
 		return err
 	}
-	if os.Getenv("GITHUB_ACTIONS") == "true" {
+	if a.env.Get("GITHUB_ACTIONS") == "true" {
 		defer a.stopWorkflowCommands()()
 	}
 	c, id, err := a.startStep(ctx, o.jobOptions)
 	if err != nil {
 		refused := job.Status{ID: o.flags.ID, State: job.Rejected, Message: err.Error()}
 		if statusOf(err) == exitBadInput {
-			err = errors.Join(err, o.record(refused))
+			err = errors.Join(err, a.recordStep(o, refused))
 		}
 		return err
 	}
 	err = a.awaitWithOutput(ctx, c, id)
 	if status, statusErr := c.Status(ctx, id); statusErr == nil && status.State.Final() {
-		if recordErr := o.record(status); recordErr != nil {
+		if recordErr := a.recordStep(o, status); recordErr != nil {
 			a.say("Note: %v", recordErr) // The step's verdict is the job's.
 		}
 	}
@@ -143,7 +143,7 @@ func (a *app) startStep(ctx context.Context, o jobOptions) (*client.Client, stri
 }
 
 func (a *app) cancelStep(ctx context.Context, o ciOptions) error {
-	id, err := o.jobID()
+	id, err := a.stepID(o)
 	if err != nil {
 		return err
 	}
@@ -163,12 +163,12 @@ func (a *app) cancelStep(ctx context.Context, o ciOptions) error {
 	return err
 }
 
-func (o ciOptions) record(status job.Status) error {
+func (a *app) recordStep(o ciOptions, status job.Status) error {
 	outputs := fmt.Sprintf("mayfly_id=%s\nmayfly_state=%s\nmayfly_cost_usd=%.2f\n", status.ID, status.State, status.CostUSD)
 	if !spec.ValidReference(status.ID) {
 		outputs = "" // It could hold a line of its own.
 	}
-	return errors.Join(appendTo(o.summary, pipeline.Summary(status)), appendTo(o.outputs, outputs))
+	return errors.Join(appendTo(a.env.Path(o.summary), pipeline.Summary(status)), appendTo(a.env.Path(o.outputs), outputs))
 }
 
 func appendTo(path, text string) error {

@@ -8,34 +8,77 @@ import (
 	"io"
 	"os"
 	"os/signal"
+	"strings"
 	"syscall"
 
 	"github.com/spf13/cobra"
 
 	"mayfly.dev/mayfly/internal/agent"
+	"mayfly.dev/mayfly/internal/laptop/shell"
 )
+
+// Invocation is all that a command line is given.
+type Invocation struct {
+	// Args follow the program's name.
+	Args []string
+	// Env holds the variables, each as NAME=value, and Dir is the working directory.
+	Env []string
+	Dir string
+	// Program is the mayfly binary that the local cloud is started with. If it is empty, that is the running one.
+	Program string
+	// Stdin may be nil.
+	Stdin          io.Reader
+	Stdout, Stderr io.Writer
+}
 
 // app is what every command shares.
 type app struct {
+	env            shell.Env
+	program        string
 	stdin          io.Reader
 	stdout, stderr io.Writer
 	local          bool
 	json           bool
+	// outliveClosedPipes makes a write to a closed pipe fail, where it would end the program without a word.
+	outliveClosedPipes func() (restore func())
 }
 
-// Main runs a command line and returns its exit status.
-func Main(args []string, stdin io.Reader, stdout, stderr io.Writer) int {
-	if len(args) == 1 && args[0] == agentCommand {
+// Main runs the process's own command line, and returns its exit status.
+func Main() int {
+	if len(os.Args) == 2 && os.Args[1] == agentCommand {
 		return agent.Main()
 	}
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
 	defer stop()
 	// A second Ctrl-C ends the program at once.
 	context.AfterFunc(ctx, stop)
+	return run(ctx, Invocation{Args: os.Args[1:], Env: os.Environ(), Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr}, catchSIGPIPE)
+}
 
-	a := &app{stdin: stdin, stdout: stdout, stderr: stderr}
+// Run runs a command line and returns its exit status. Cancelling ctx acts as Ctrl-C does.
+// It handles no signal, and many may run at once in one process. Terraform, Packer and Go, which only the
+// operators' commands start, still get the process's variables.
+func Run(ctx context.Context, in Invocation) int {
+	return run(ctx, in, func() func() { return func() {} })
+}
+
+func (a *app) self() (string, error) {
+	if a.program != "" {
+		return a.program, nil
+	}
+	return os.Executable()
+}
+
+func run(ctx context.Context, in Invocation, outliveClosedPipes func() func()) int {
+	a := &app{
+		env: shell.Env{Vars: in.Env, Dir: in.Dir}, program: in.Program,
+		stdin: in.Stdin, stdout: in.Stdout, stderr: in.Stderr, outliveClosedPipes: outliveClosedPipes,
+	}
+	if a.stdin == nil {
+		a.stdin = strings.NewReader("")
+	}
 	root := a.rootCommand()
-	root.SetArgs(args)
+	root.SetArgs(append([]string{}, in.Args...)) // Given nil, cobra would read the process's.
 	parsed := false
 	root.PersistentPreRun = func(*cobra.Command, []string) { parsed = true }
 

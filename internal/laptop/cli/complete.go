@@ -57,7 +57,7 @@ func (a *app) completeJob(cmd *cobra.Command, args []string, typed string) (ids 
 	const directive = cobra.ShellCompDirectiveNoFileComp | cobra.ShellCompDirectiveKeepOrder
 	ctx, cancel := context.WithTimeout(cmd.Context(), completionLimit)
 	defer cancel()
-	if (len(args) > 0 && cmd.Name() != "rm") || (a.isLocal() && !localCloudRuns(ctx)) {
+	if (len(args) > 0 && cmd.Name() != "rm") || (a.isLocal() && !a.localCloudRuns(ctx)) {
 		return nil, directive
 	}
 	c, err := a.connect(ctx)
@@ -77,8 +77,8 @@ func (a *app) completeJob(cmd *cobra.Command, args []string, typed string) (ids 
 	return ids, directive
 }
 
-func localCloudRuns(ctx context.Context) bool {
-	dir, err := localHome()
+func (a *app) localCloudRuns(ctx context.Context) bool {
+	dir, err := a.localHome()
 	if err == nil {
 		_, err = dir.Connect(ctx)
 	}

@@ -90,7 +90,7 @@ func (a *app) demo(ctx context.Context, cloud localcloud.Client, c *client.Clien
 
 // demoJob trains the model and fetches its weights. Given the cloud's controls, it preempts the job at its first checkpoint.
 func (a *app) demoJob(ctx context.Context, c *client.Client, controls *localcloud.Client) (demoRun, error) {
-	self, err := os.Executable()
+	self, err := a.self()
 	if err != nil {
 		return demoRun{}, err
 	}

@@ -195,7 +195,7 @@ func (a *app) saveProfile(ctx context.Context, site *deploy.Site, cloud *localcl
 	if cloud != nil {
 		p.Endpoint, p.Token = cloud.Endpoint, token(*cloud, p.Name)
 	}
-	name, err := p.save()
+	name, err := a.save(p)
 	if err != nil {
 		return p, err
 	}
@@ -251,11 +251,11 @@ func (a *app) bundleCommand() *cobra.Command {
 		Args:    takes("DIR"),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if withModule {
-				if err := deploy.Unpack(args[0]); err != nil {
+				if err := deploy.Unpack(a.env.Path(args[0])); err != nil {
 					return badInput("%v; give --module a new folder", err)
 				}
 			}
-			if err := deploy.Bundle(cmd.Context(), args[0]); err != nil {
+			if err := deploy.Bundle(cmd.Context(), a.env.Path(args[0])); err != nil {
 				return err
 			}
 			files := struct {

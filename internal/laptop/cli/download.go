@@ -181,10 +181,10 @@ func (a *app) downloadTasks(ctx context.Context, c *client.Client, status job.St
 func (a *app) downloadTree(ctx context.Context, c *client.Client, got *downloaded, list func() ([]transfer.Placed, error)) error {
 	mover := c.Data()
 	mover.Warn = func(message string) { a.say("Warning: %s", message) }
-	if err := os.MkdirAll(got.Dir, 0o777); err != nil {
+	if err := os.MkdirAll(a.env.Path(got.Dir), 0o777); err != nil {
 		return err
 	}
-	root, err := os.OpenRoot(got.Dir)
+	root, err := os.OpenRoot(a.env.Path(got.Dir))
 	if err != nil {
 		return err
 	}

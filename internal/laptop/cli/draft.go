@@ -97,7 +97,7 @@ func (a *app) load(o jobOptions) (_ jobOptions, err error) {
 		return o, nil
 	}
 	if o.file == "" && len(o.flags.Argv) == 0 {
-		if _, err := os.Stat(defaultFile); err != nil {
+		if _, err := os.Stat(a.env.Path(defaultFile)); err != nil {
 			return o, badInput("name a job file, or a command after --; there is no %s here", defaultFile)
 		}
 		o.file = defaultFile
@@ -195,7 +195,7 @@ func (a *app) document(file string) ([]byte, error) {
 		return []byte("workdir: ."), nil
 	case "-":
 	default:
-		opened, err := os.Open(file)
+		opened, err := a.env.Open(file)
 		if err != nil {
 			return nil, err
 		}
@@ -216,15 +216,15 @@ func (a *app) prepare(ctx context.Context, o jobOptions) (draft, error) {
 	if err != nil {
 		return d, err
 	}
-	dir, isLocal := localWorkdir(d.job, o.file)
+	dir, isLocal := a.localWorkdir(d.job, o.file)
 	if !isLocal {
 		return d, nil
 	}
-	mayflyHome, err := home()
+	mayflyHome, err := a.home()
 	if err != nil {
 		return d, err
 	}
-	d.files, err = workdir.Scan(dir, workdir.Options{MayflyHome: mayflyHome, SkyPilot: d.job.IgnoreRules == spec.IgnoreAsSkyPilot})
+	d.files, err = workdir.Scan(dir, workdir.Options{Env: a.env, MayflyHome: mayflyHome, SkyPilot: d.job.IgnoreRules == spec.IgnoreAsSkyPilot})
 	if err != nil {
 		return d, badInput("%v", err)
 	}
@@ -273,12 +273,12 @@ func tooLarge(files *workdir.Listing, limit, advice string) error {
 }
 
 // localWorkdir takes a relative workdir from the job file's folder, so a job means the same wherever it is run from.
-func localWorkdir(job spec.Job, file string) (string, bool) {
+func (a *app) localWorkdir(job spec.Job, file string) (string, bool) {
 	dir := job.Workdir
 	if dir == "" || strings.HasPrefix(dir, "gs://") {
 		return "", false
 	}
-	if own, err := os.UserHomeDir(); err == nil && strings.HasPrefix(dir, "~/") {
+	if own, err := a.env.UserHome(); err == nil && strings.HasPrefix(dir, "~/") {
 		dir = filepath.Join(own, dir[2:])
 	}
 	if !filepath.IsAbs(dir) {

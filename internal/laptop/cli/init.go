@@ -34,12 +34,12 @@ func (a *app) initCommand() *cobra.Command {
 		Args:    cobra.MaximumNArgs(1),
 		RunE: func(_ *cobra.Command, args []string) error {
 			path := append(args, defaultFile)[0]
-			file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
+			file, err := os.OpenFile(a.env.Path(path), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
 			if errors.Is(err, fs.ErrExist) {
 				return badInput("%s exists, and is untouched; name another file", path)
 			}
 			if err == nil {
-				_, err = file.WriteString(starterFor(filepath.Dir(path)))
+				_, err = file.WriteString(starterFor(a.env.Path(filepath.Dir(path))))
 				err = errors.Join(err, file.Close())
 			}
 			if err != nil {

@@ -30,20 +30,20 @@ const (
 	agentVariable = "MAYFLY_LOCAL_AGENT"
 )
 
-func localHome() (localcloud.Home, error) {
-	dir, err := home()
+func (a *app) localHome() (localcloud.Home, error) {
+	dir, err := a.home()
 	return localcloud.Home(filepath.Join(dir, "local")), err
 }
 
 // localUp reaches the local cloud, and reports whether it had to be started.
 func (a *app) localUp(ctx context.Context) (localcloud.Client, bool, error) {
-	dir, homeErr := localHome()
-	self, selfErr := os.Executable()
+	dir, homeErr := a.localHome()
+	self, selfErr := a.self()
 	// With this set, Google's Storage client would send no token.
 	if err := errors.Join(homeErr, selfErr, os.Unsetenv("STORAGE_EMULATOR_HOST")); err != nil {
 		return localcloud.Client{}, false, err
 	}
-	cloud, started, err := dir.Up(ctx, []string{self, "local", "serve", string(dir)})
+	cloud, started, err := dir.Up(ctx, []string{self, "local", "serve", string(dir)}, a.env.Without("STORAGE_EMULATOR_HOST"))
 	if started && err == nil {
 		a.say("Started the local cloud at %s; \"mayfly local down\" stops it.", cloud.Endpoint)
 	}
@@ -60,7 +60,7 @@ func (a *app) withLocalCloud(ctx context.Context, use func(localcloud.Client, *c
 		return err
 	}
 	if started {
-		dir, _ := localHome() // It has just been found.
+		dir, _ := a.localHome() // It has just been found.
 		defer func() {
 			_, downErr := dir.Down(context.WithoutCancel(ctx))
 			err = errors.Join(err, downErr)
@@ -94,7 +94,7 @@ It needs no account, Docker or GPU. Its jobs run as you, and see your programs a
 		Args:    takes(),
 		RunE:    func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
 	}
-	cmd.AddCommand(a.upCommand(), a.downCommand(), a.envCommand(), a.preemptCommand(), a.gpuCommand(), a.faultCommand(), a.secretCommand(), serveCommand(), superviseCommand(), gcsfuseCommand(), nvidiaSMICommand())
+	cmd.AddCommand(a.upCommand(), a.downCommand(), a.envCommand(), a.preemptCommand(), a.gpuCommand(), a.faultCommand(), a.secretCommand(), a.serveCommand(), superviseCommand(), gcsfuseCommand(), nvidiaSMICommand())
 	return cmd
 }
 
@@ -182,7 +182,7 @@ func (a *app) downCommand() *cobra.Command {
 		Example: "  mayfly local down",
 		Args:    takes(),
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			dir, err := localHome()
+			dir, err := a.localHome()
 			if err != nil {
 				return err
 			}
@@ -211,7 +211,7 @@ func (a *app) envCommand() *cobra.Command {
 		Example: "  eval \"$(mayfly local env)\"\n  gcloud pubsub topics publish \"$MAYFLY_SUBMIT_TOPIC\" --message 'run: echo hello'",
 		Args:    takes(),
 		RunE: a.onLocal(func(_ context.Context, cloud localcloud.Client, _ []string) error {
-			dir, err := localHome()
+			dir, err := a.localHome()
 			if err != nil {
 				return err
 			}
@@ -310,16 +310,16 @@ func (a *app) secretCommand() *cobra.Command {
 }
 
 // serveCommand is the local cloud's own process.
-func serveCommand() *cobra.Command {
+func (a *app) serveCommand() *cobra.Command {
 	return &cobra.Command{
 		Use: "serve DIR", Hidden: true, Args: takes("DIR"),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			self, err := os.Executable()
+			self, err := a.self()
 			if err != nil {
 				return err
 			}
 			agent := []string{self, agentCommand}
-			if own := os.Getenv(agentVariable); own != "" {
+			if own := a.env.Get(agentVariable); own != "" {
 				agent = []string{own}
 			}
 			return localcloud.Home(args[0]).Serve(cmd.Context(), append([]string{self, "local", "supervise"}, agent...))

@@ -69,7 +69,7 @@ func (a *app) logs(ctx context.Context, id string, o logsOptions) error {
 		}
 		return err
 	}
-	defer outliveClosedPipes()()
+	defer a.outliveClosedPipes()()
 	last, err := follow(ctx, c, id, func(status job.Status) (done, active bool, err error) {
 		active, err = printer.more(ctx, status)
 		attemptOver := o.attempt > 0 && o.attempt <= len(status.Attempts) && status.Attempts[o.attempt-1].Outcome != nil

@@ -27,7 +27,7 @@ func (a *app) market(chosen *profile) placement.Market {
 func (a *app) conditions(ctx context.Context, d *draft) {
 	ctx, cancel := context.WithTimeout(ctx, conditionsLimit)
 	defer cancel()
-	if dir, err := localHome(); err == nil && a.isLocal() {
+	if dir, err := a.localHome(); err == nil && a.isLocal() {
 		if _, err := dir.Connect(ctx); err != nil {
 			return
 		}

@@ -102,7 +102,7 @@ func (o *demandOptions) bind(cmd *cobra.Command) {
 
 func (a *app) demand(ctx context.Context, o demandOptions) (demand planner.Demand, err error) {
 	if o.file != "" {
-		demand, err = readFile(o.file, func(r io.Reader) (planner.Demand, error) {
+		demand, err = readFile(a.env, o.file, func(r io.Reader) (planner.Demand, error) {
 			return planner.ReadDemand(r, planner.DateOrder(o.dates.value))
 		})
 		if err != nil {

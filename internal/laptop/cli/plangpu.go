@@ -46,7 +46,7 @@ func (a *app) planGPUCommand() *cobra.Command {
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		model, err := planner.Guess(parameters.value), error(nil)
 		if len(args) == 1 {
-			model, err = readFile(args[0], planner.ReadConfig)
+			model, err = readFile(a.env, args[0], planner.ReadConfig)
 		} else if parameters.unset() {
 			err = errors.New("name a config.json, or give --parameters, such as 70B")
 		}

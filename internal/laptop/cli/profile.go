@@ -23,18 +23,18 @@ const (
 )
 
 // home is where profiles and the local cloud's state are kept.
-func home() (string, error) {
-	if dir := os.Getenv(homeVariable); dir != "" {
-		return filepath.Abs(dir)
+func (a *app) home() (string, error) {
+	if dir := a.env.Get(homeVariable); dir != "" {
+		return filepath.Abs(a.env.Path(dir))
 	}
-	dir, err := os.UserHomeDir()
+	dir, err := a.env.UserHome()
 	if err != nil {
 		return "", fmt.Errorf("set %s to a folder for Mayfly's files: %w", homeVariable, err)
 	}
 	return filepath.Join(dir, ".mayfly"), nil
 }
 
-func (a *app) isLocal() bool { return a.local || os.Getenv(profileVariable) == localProfile }
+func (a *app) isLocal() bool { return a.local || a.env.Get(profileVariable) == localProfile }
 
 // command spells a command so that it reaches the same cloud as this one.
 func (a *app) command(format string, args ...any) string {
@@ -62,14 +62,14 @@ func (p profile) access() cloudapi.Access {
 	return cloudapi.WithToken(p.Endpoint, p.Token)
 }
 
-func profilePath(name string) (string, error) {
-	dir, err := home()
+func (a *app) profilePath(name string) (string, error) {
+	dir, err := a.home()
 	return filepath.Join(dir, "profiles", name+".json"), err
 }
 
-func loadProfile(name string) (profile, error) {
+func (a *app) loadProfile(name string) (profile, error) {
 	p := profile{file: name}
-	path, err := profilePath(name)
+	path, err := a.profilePath(name)
 	if err != nil {
 		return p, err
 	}
@@ -87,12 +87,12 @@ func loadProfile(name string) (profile, error) {
 }
 
 // save returns the profile's name: the deployment's, unless that is taken by one in another project.
-func (p profile) save() (string, error) {
+func (a *app) save(p profile) (string, error) {
 	name := p.Name
-	if other, err := loadProfile(name); err == nil && other.Project != p.Project {
+	if other, err := a.loadProfile(name); err == nil && other.Project != p.Project {
 		name = p.Project + "-" + p.Name
 	}
-	path, pathErr := profilePath(name)
+	path, pathErr := a.profilePath(name)
 	data, err := protocol.Encode(p)
 	if err := errors.Join(pathErr, err, os.MkdirAll(filepath.Dir(path), 0o700)); err != nil {
 		return "", err
@@ -100,15 +100,15 @@ func (p profile) save() (string, error) {
 	return name, os.WriteFile(path, data, 0o600)
 }
 
-func (a *app) hasProfile() bool { return a.isLocal() || os.Getenv(profileVariable) != "" }
+func (a *app) hasProfile() bool { return a.isLocal() || a.env.Get(profileVariable) != "" }
 
 // profile finds where jobs go, without connecting. It never guesses: one choice costs money, and the other runs commands here.
 func (a *app) profile() (profile, error) {
-	switch name := os.Getenv(profileVariable); {
+	switch name := a.env.Get(profileVariable); {
 	case a.isLocal():
 		return profile{Deployment: localcloud.Deployment()}, nil
 	case name != "":
-		return loadProfile(name)
+		return a.loadProfile(name)
 	default:
 		return profile{}, fmt.Errorf(`no profile is chosen, so it is not clear which cloud you mean. Either:
   add --local, or set %[1]s=local, for the free local cloud on this machine; or

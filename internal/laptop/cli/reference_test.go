@@ -46,7 +46,7 @@ func reference() string {
 
 func TestGeneratedDocs(t *testing.T) {
 	var schema bytes.Buffer
-	require.Zero(t, Main([]string{"schema"}, nil, &schema, os.Stderr))
+	require.Zero(t, Run(t.Context(), Invocation{Args: []string{"schema"}, Stdout: &schema, Stderr: os.Stderr}))
 	for path, text := range map[string]string{"../../../docs/reference.md": reference(), "../../../docs/job.schema.json": schema.String()} {
 		if *update {
 			require.NoError(t, os.WriteFile(path, []byte(text), 0o644))

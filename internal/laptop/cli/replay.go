@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
 	"slices"
 	"strings"
 	"time"
@@ -16,6 +15,7 @@ import (
 	"mayfly.dev/mayfly/internal/core/show"
 	"mayfly.dev/mayfly/internal/core/spec"
 	"mayfly.dev/mayfly/internal/laptop/replay"
+	"mayfly.dev/mayfly/internal/laptop/shell"
 )
 
 func (a *app) replayCommand() *cobra.Command {
@@ -39,8 +39,8 @@ The prices are CSV with the columns zone, spot_usd_hour and on_demand_usd_hour.`
 			if *work.value == 0 {
 				return badInput("--work must be above zero")
 			}
-			trace, traceErr := readFile(traceFile, replay.ReadTrace)
-			prices, priceErr := readFile(priceFile, replay.ReadPrices)
+			trace, traceErr := readFile(a.env, traceFile, replay.ReadTrace)
+			prices, priceErr := readFile(a.env, priceFile, replay.ReadPrices)
 			if err = errors.Join(traceErr, priceErr); err == nil {
 				err = a.replay(trace, prices, replay.Job{
 					Start: time.Duration(*start.value), Work: time.Duration(*work.value), Deadline: time.Duration(*deadline.value),
@@ -66,8 +66,8 @@ The prices are CSV with the columns zone, spot_usd_hour and on_demand_usd_hour.`
 	return cmd
 }
 
-func readFile[T any](path string, read func(io.Reader) (T, error)) (content T, err error) {
-	file, err := os.Open(path)
+func readFile[T any](env shell.Env, path string, read func(io.Reader) (T, error)) (content T, err error) {
+	file, err := env.Open(path)
 	if err != nil {
 		return content, err
 	}

@@ -4,7 +4,6 @@ import (
 	"bufio"
 	"context"
 	"fmt"
-	"os"
 	"regexp"
 	"strings"
 
@@ -46,7 +45,7 @@ func (a *app) site(ctx context.Context, o siteOptions) (*deploy.Site, *localclou
 		return site, nil, withSignInAdvice(err)
 	}
 	// "local env" may have named the cloud of another home, as a colleague's would be.
-	cloud := localcloud.Client{Endpoint: os.Getenv("MAYFLY_LOCAL_ENDPOINT"), Token: os.Getenv("MAYFLY_LOCAL_TOKEN")}
+	cloud := localcloud.Client{Endpoint: a.env.Get("MAYFLY_LOCAL_ENDPOINT"), Token: a.env.Get("MAYFLY_LOCAL_TOKEN")}
 	if cloud.Endpoint == "" {
 		var err error
 		if cloud, _, err = a.localUp(ctx); err != nil {

@@ -70,7 +70,7 @@ With neither, the job is ` + defaultFile + `. With --json the job's output goes 
 		Example: `  mayfly run --local -- python train.py --epochs 3
   mayfly run job.yaml --id "ci-$RUN_ID"`,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			defer outliveClosedPipes()()
+			defer a.outliveClosedPipes()()
 			c, ids, err := a.startAll(cmd.Context(), o, true)
 			if err != nil {
 				return err
@@ -121,7 +121,7 @@ func (a *app) submit(ctx context.Context, c *client.Client, d draft, insist bool
 	upload := func() error { return nil }
 	codeIsGone := func() bool { return false }
 	if d.files != nil {
-		archive, name, err := pack(d)
+		archive, name, err := a.pack(d)
 		defer os.Remove(archive)
 		if err != nil {
 			return err
@@ -169,8 +169,8 @@ func (a *app) publish(ctx context.Context, c *client.Client, d draft, upload fun
 }
 
 // pack writes the workdir to a temporary file, and returns that and the object's name.
-func pack(d draft) (path, name string, err error) {
-	archive, err := os.CreateTemp("", "mayfly-workdir-*.tar.gz")
+func (a *app) pack(d draft) (path, name string, err error) {
+	archive, err := os.CreateTemp(a.env.TempDir(), "mayfly-workdir-*.tar.gz")
 	if err != nil {
 		return "", "", err
 	}

@@ -37,8 +37,8 @@ func (a *app) validate(o jobOptions) error {
 	if err != nil {
 		return a.withProblems(err)
 	}
-	if dir, isLocal := localWorkdir(job, o.file); isLocal {
-		if info, err := os.Stat(dir); err != nil || !info.IsDir() {
+	if dir, isLocal := a.localWorkdir(job, o.file); isLocal {
+		if info, err := os.Stat(a.env.Path(dir)); err != nil || !info.IsDir() {
 			a.say("Note: the workdir %s is not a folder on this machine.", dir)
 		}
 	}

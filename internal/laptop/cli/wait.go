@@ -61,7 +61,7 @@ func (a *app) waitCommand() *cobra.Command {
 
 // await follows a job to its end, with its output if there is a printer, and returns the verdict.
 func (a *app) await(ctx context.Context, c *client.Client, id string, output *logPrinter) error {
-	defer outliveClosedPipes()()
+	defer a.outliveClosedPipes()()
 	teller, began := narrator{app: a}, time.Now()
 	status, err := follow(ctx, c, id, func(status job.Status) (done, active bool, err error) {
 		if output != nil && (status.Tasks == nil || status.Tasks.Count <= mostPrintedTasks) {

@@ -11,10 +11,11 @@ import (
 	"os/exec"
 	"path"
 	"path/filepath"
-	"slices"
 	"strings"
 
 	"golang.org/x/text/unicode/norm"
+
+	"mayfly.dev/mayfly/internal/laptop/shell"
 )
 
 // repository asks git about the files of one checkout.
@@ -36,19 +37,16 @@ func isCheckout(dir string) bool {
 // hookVariables are set where git runs a hook. They would make every checkout look like that one.
 var hookVariables = []string{"GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_LITERAL_PATHSPECS"}
 
-func gitCommand(top string, args ...string) *exec.Cmd {
-	cmd := exec.Command("git", args...)
-	cmd.Dir = top
-	cmd.Env = slices.DeleteFunc(cmd.Environ(), func(entry string) bool {
-		name, _, _ := strings.Cut(entry, "=")
-		return slices.Contains(hookVariables, name)
-	})
-	cmd.Env = append(cmd.Env, "GIT_FLUSH=1", "GIT_CEILING_DIRECTORIES="+filepath.Dir(top))
+func gitCommand(env shell.Env, top string, args ...string) *exec.Cmd {
+	git, err := env.LookPath("git")
+	cmd := exec.Command(git, args...)
+	cmd.Dir, cmd.Err = top, err
+	cmd.Env = append(env.Without(hookVariables...), "GIT_FLUSH=1", "GIT_CEILING_DIRECTORIES="+filepath.Dir(top))
 	return cmd
 }
 
-func gitOutput(top string, args ...string) (string, error) {
-	output, err := gitCommand(top, args...).Output()
+func gitOutput(env shell.Env, top string, args ...string) (string, error) {
+	output, err := gitCommand(env, top, args...).Output()
 	if failure, ok := errors.AsType[*exec.ExitError](err); ok && len(failure.Stderr) > 0 {
 		firstLine, _, _ := bytes.Cut(failure.Stderr, []byte("\n"))
 		err = errors.New(string(firstLine))
@@ -56,8 +54,8 @@ func gitOutput(top string, args ...string) (string, error) {
 	return strings.TrimSuffix(string(output), "\n"), err
 }
 
-func openRepository(top string) (*repository, error) {
-	index, err := gitOutput(top, "ls-files", "-z", "--cached")
+func openRepository(env shell.Env, top string) (*repository, error) {
+	index, err := gitOutput(env, top, "ls-files", "-z", "--cached")
 	if err != nil {
 		return nil, err
 	}
@@ -68,7 +66,7 @@ func openRepository(top string) (*repository, error) {
 		}
 	}
 	// With the index, git would search all of it for each path.
-	r.checker = gitCommand(top, "check-ignore", "--no-index", "--stdin", "-z", "--verbose", "--non-matching")
+	r.checker = gitCommand(env, top, "check-ignore", "--no-index", "--stdin", "-z", "--verbose", "--non-matching")
 	if r.questions, err = r.checker.StdinPipe(); err != nil {
 		return nil, err
 	}
@@ -118,11 +116,11 @@ func (r *repository) judge(file string) (verdict, error) {
 
 // checkoutRules reads the rules that lie in no .gitignore: the user's global ones, and info/exclude.
 // Where git cannot say where they are, they are looked for in the usual places.
-func checkoutRules(top string) rules {
-	home, _ := os.UserHomeDir()
-	config := cmp.Or(os.Getenv("XDG_CONFIG_HOME"), filepath.Join(home, ".config"))
-	global, _ := gitOutput(top, "config", "--path", "core.excludesFile")
-	exclude, _ := gitOutput(top, "rev-parse", "--git-path", "info/exclude")
+func checkoutRules(env shell.Env, top string) rules {
+	home, _ := env.UserHome()
+	config := cmp.Or(env.Get("XDG_CONFIG_HOME"), filepath.Join(home, ".config"))
+	global, _ := gitOutput(env, top, "config", "--path", "core.excludesFile")
+	exclude, _ := gitOutput(env, top, "rev-parse", "--git-path", "info/exclude")
 
 	var list rules
 	for _, file := range []string{cmp.Or(global, filepath.Join(config, "git", "ignore")), cmp.Or(exclude, ".git/info/exclude")} {

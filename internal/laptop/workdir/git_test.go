@@ -10,6 +10,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"mayfly.dev/mayfly/internal/laptop/shell"
 )
 
 // ownHome gives git a home with a global ignore file, and no other settings.
@@ -26,7 +28,7 @@ func ownHome(t *testing.T, ignored string) {
 
 func git(t *testing.T, dir string, commands ...string) {
 	for _, command := range commands {
-		output, err := gitCommand(dir, strings.Fields(command)...).CombinedOutput()
+		output, err := gitCommand(shell.OfProcess(), dir, strings.Fields(command)...).CombinedOutput()
 		require.NoError(t, err, string(output))
 	}
 }
@@ -93,7 +95,7 @@ func TestASkyignoreTakesGitsPlaceOnlyWhenAsked(t *testing.T) {
 	dir := tree(t, map[string]string{".gitignore": "built", "built": "", "private": "", "a/b/c": "", "top": "", "a/top": "", ".env": ""})
 	git(t, dir, "init -q", "add private")
 	asSkyPilot := func() []string {
-		listing, err := Scan(dir, Options{SkyPilot: true})
+		listing, err := Scan(dir, Options{Env: shell.OfProcess(), SkyPilot: true})
 		require.NoError(t, err)
 		return paths(listing)
 	}

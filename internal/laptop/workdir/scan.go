@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	"mayfly.dev/mayfly/internal/cloud/transfer"
+	"mayfly.dev/mayfly/internal/laptop/shell"
 )
 
 // File is a file, a link or an empty directory to upload.
@@ -41,6 +42,7 @@ type Listing struct {
 	// Warnings say where the choice of files may not be git's.
 	Warnings []string
 
+	env shell.Env
 	// never is a directory that must not be uploaded, though it may lie inside this one.
 	never fs.FileInfo
 	// home is the user's, whose hidden files hold their credentials.
@@ -51,6 +53,8 @@ type Listing struct {
 
 // Options say how a directory is scanned.
 type Options struct {
+	// Env is where git and its settings are found, and where a relative directory starts.
+	Env shell.Env
 	// MayflyHome is left out, as it holds tokens.
 	MayflyHome string
 	// SkyPilot lets a .skyignore at the top take the place of git's ignore rules.
@@ -64,7 +68,7 @@ func Scan(dir string, o Options) (*Listing, error) {
 }
 
 func scanUpTo(maxFiles int, dir string, o Options) (*Listing, error) {
-	dir, err := filepath.Abs(dir)
+	dir, err := filepath.Abs(o.Env.Path(dir))
 	if err != nil {
 		return nil, err
 	}
@@ -75,9 +79,9 @@ func scanUpTo(maxFiles int, dir string, o Options) (*Listing, error) {
 	if dir, err = filepath.EvalSymlinks(dir); err != nil {
 		return nil, err
 	}
-	l := &Listing{Dir: dir, maxFiles: maxFiles}
+	l := &Listing{Dir: dir, env: o.Env, maxFiles: maxFiles}
 	l.never, _ = os.Stat(o.MayflyHome) // What does not exist cannot be uploaded.
-	if home, err := os.UserHomeDir(); err == nil {
+	if home, err := o.Env.UserHome(); err == nil {
 		l.home, _ = os.Stat(home)
 	}
 	defer func() {

@@ -63,7 +63,7 @@ func pathFromCheckout(dir string) []string {
 // enter adds what a folder itself brings: its ignore files and, if it is a checkout, its repository.
 func (l *Listing) enter(s scope, dir string) (scope, error) {
 	if isCheckout(dir) {
-		repo, err := openRepository(dir)
+		repo, err := openRepository(l.env, dir)
 		if err == nil {
 			l.repositories = append(l.repositories, repo)
 			s.repo = repo
@@ -74,7 +74,7 @@ func (l *Listing) enter(s scope, dir string) (scope, error) {
 		s.admitted = false
 		s.trackedOnly = verdict{}
 		s.outer = s.git
-		s.git = slices.Concat(s.git, checkoutRules(dir))
+		s.git = slices.Concat(s.git, checkoutRules(l.env, dir))
 	}
 	var gitErr, mayflyErr, skyErr error
 	s.git, gitErr = s.git.with(dir, gitIgnore)

@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"mayfly.dev/mayfly/internal/cloud/transfer"
+	"mayfly.dev/mayfly/internal/laptop/shell"
 )
 
 func tree(t *testing.T, files map[string]string) string {
@@ -24,7 +25,7 @@ func tree(t *testing.T, files map[string]string) string {
 }
 
 func scan(t *testing.T, dir string) *Listing {
-	listing, err := Scan(dir, Options{MayflyHome: filepath.Join(dir, "home")})
+	listing, err := Scan(dir, Options{Env: shell.OfProcess(), MayflyHome: filepath.Join(dir, "home")})
 	require.NoError(t, err)
 	return listing
 }
@@ -62,11 +63,11 @@ func TestIgnoreRules(t *testing.T) {
 
 func TestOneFileTooManyEndsTheScan(t *testing.T) {
 	dir := tree(t, map[string]string{".gitignore": "*.log", "a.log": "", "code/a": "12345", "images/1": "1", "images/deep/2": "2", "images/3": "3", "z": ""})
-	listing, err := scanUpTo(6, dir, Options{})
+	listing, err := scanUpTo(6, dir, Options{Env: shell.OfProcess()})
 	require.NoError(t, err)
 	assert.Equal(t, []Folder{{"code", 1, 5}, {"images", 3, 3}}, listing.LargestFolders(5))
 
-	listing, err = scanUpTo(3, dir, Options{})
+	listing, err = scanUpTo(3, dir, Options{Env: shell.OfProcess()})
 	require.ErrorContains(t, err, "over the limit of 3 files, and images/ alone has 2 or more")
 	assert.Len(t, listing.Files, 4)
 }
