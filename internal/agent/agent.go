@@ -160,6 +160,7 @@ func claim(ctx context.Context, objects store.Objects, node protocol.Node, mine 
 		return err == nil, err
 	}
 	holder, _, err := store.ReadJSON[protocol.Claim](ctx, objects, node.ClaimName())
+	//mutant:claim-holder
 	return holder == mine, err
 }
 

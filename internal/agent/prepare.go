@@ -73,6 +73,7 @@ func (t *attempt) restore(ctx context.Context) error {
 	began := time.Now()
 	restorer := snapshot.Restorer{Mover: t.mover(fetchPatience), Target: t.workspace.RestoreTarget(ctx), Rank: t.assignment.Rank, Nodes: t.job.Nodes}
 	for i, candidate := range snapshot.Restorable(t.order.Restore) {
+		//mutant:restore-output
 		restorer.WithoutOutput = !isOwn(candidate.Prefix, t.job.ID)
 		restored, err := restorer.Restore(ctx, candidate)
 		if errors.Is(err, snapshot.ErrDamaged) {

@@ -89,6 +89,7 @@ func (t *task) read(ctx context.Context) (err error) {
 // begin writes the document with a new attempt, or with what ends the task.
 func (t *task) begin(ctx context.Context, next protocol.TaskAttempt) (begun bool, err error) {
 	s, d := t.shift, &t.document
+	//mutant:task-owner
 	if d.Lane != s.lane.Number {
 		return false, nil
 	}

@@ -17,6 +17,7 @@ import (
 func (v *visit) announce(ctx context.Context) error {
 	err := v.enterCosts(ctx, &v.record)
 	if err == nil && v.record.Lane == nil {
+		//mutant:publish-result
 		err = v.publishOnce(ctx, &v.record)
 	}
 	if err == nil && v.record.Lane == nil && len(v.record.Attempts) > 0 {

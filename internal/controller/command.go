@@ -82,6 +82,7 @@ func (c *Controller) submitParsed(ctx context.Context, parsed spec.Job, message 
 		return err
 	}
 	v, err := c.accept(ctx, submission)
+	//mutant:compare-digest
 	if err == nil && v.record.Digest != parsed.Digest() {
 		err = spec.Problems{{Message: job.IDTaken(parsed.ID)}}
 	}
@@ -116,6 +117,7 @@ func (c *Controller) parse(ctx context.Context, message events.Message) (spec.Jo
 
 // accept saves a job, or takes up the one that has its ID, and starts on it.
 func (c *Controller) accept(ctx context.Context, submission protocol.Submission) (*visit, error) {
+	//mutant:write-marker
 	first, err := c.mark(ctx, submission)
 	if err != nil {
 		return nil, err
@@ -124,6 +126,7 @@ func (c *Controller) accept(ctx context.Context, submission protocol.Submission)
 	if err != nil {
 		return nil, err
 	}
+	//mutant:first-visit
 	return v, v.obey(ctx)
 }
 

@@ -78,6 +78,7 @@ func (c *Controller) fileSome(ctx context.Context) (more bool, err error) {
 	if len(page.Entries) > len(last.Value.Entries) || page.Backlog != last.Value.Backlog {
 		data, err := protocol.Rewrite(last.Bytes, last.Value, page)
 		if err == nil {
+			//mutant:write-costs
 			_, err = c.Control.Write(ctx, name, data, last.Generation)
 		}
 		if err != nil {

@@ -73,6 +73,7 @@ func (v *visit) sight(ctx context.Context, l *job.Launch) (job.Sighting, gce.Ins
 		s.Insert, err = v.Compute.InsertOperation(ctx, l.Zone, l.Operation)
 		check(err)
 	}
+	//mutant:read-vm
 	instance, err := v.Compute.VM(ctx, ref)
 	check(err)
 	s.VM = instance.VM
@@ -94,6 +95,7 @@ func (v *visit) sight(ctx context.Context, l *job.Launch) (job.Sighting, gce.Ins
 			check(err)
 		})
 	}
+	//mutant:read-agent
 	s.Agent, err = v.readAgent(ctx, l, ending)
 	check(err)
 	reads.Wait()

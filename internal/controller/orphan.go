@@ -40,6 +40,7 @@ func judge(deployment string, resource gce.Resource, read func(protocol.Key) (st
 	record, err := read(name.Key)
 	switch {
 	case store.Ignore(err, store.ErrNotFound) != nil:
+		//mutant:unreadable-record
 		return Unknown, err // An unreadable record owns its VMs.
 	case record.Value.Owns(name):
 		return Owned, nil

@@ -129,6 +129,7 @@ func (c *Controller) enter(ctx context.Context, asking []protocol.Key, active ma
 			return before, after, err
 		}
 		if changed, err = protocol.KeepUnknown(stored.Bytes, old, changed); err == nil {
+			//mutant:write-caps
 			_, err = c.Control.Write(ctx, protocol.LedgerName, changed, stored.Generation)
 		}
 		if err == nil {

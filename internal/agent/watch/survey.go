@@ -146,6 +146,7 @@ func (s *survey) warn(format string, args ...any) {
 
 // isLeftOut reports whether a snapshot of this moment would lack a node.
 func (s *survey) isLeftOut(n *node) bool {
+	//mutant:left-out
 	if n.unfinished != nil || n.unsavable != nil || (n.save != nil && !n.save.isFinished()) {
 		return true
 	}

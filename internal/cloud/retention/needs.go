@@ -57,6 +57,7 @@ func (r Reader) needsOf(ctx context.Context, owner *job.Record, leaving map[stri
 		err = r.eachUser(ctx, prefix, func(user *job.Record) bool {
 			switch {
 			case user.ID == owner.ID:
+			//mutant:user-stays
 			case stays(user, leaving):
 				n.add(user.UsesOf(owner, r.DataBucket), user)
 			default:

@@ -101,6 +101,7 @@ func (j Janitor) letGo(ctx context.Context, user *job.Record) error {
 	if err != nil {
 		return err
 	}
+	//mutant:release-kept
 	err = each(notes, func(_ int, note store.Object) error {
 		if _, err := j.reduce(ctx, protocol.Key(path.Base(note.Name)), nil); store.Ignore(err, store.ErrNotFound) != nil {
 			return err

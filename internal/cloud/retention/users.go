@@ -19,6 +19,7 @@ func (j Janitor) Claim(ctx context.Context, user *job.Record) (gone []protocol.U
 	if err := j.enterUser(ctx, user); err != nil {
 		return nil, err
 	}
+	//mutant:check-condemned
 	return j.Gone(ctx, user)
 }
 

@@ -201,6 +201,7 @@ func (s *Saver) addParts(u *upload, byRank map[int]reply) error {
 			u.manifest.Parts = append(u.manifest.Parts, *r.Part)
 		case r.Passing:
 			return fmt.Errorf("node %d: %s", rank, r.Missing)
+		//mutant:missing-part
 		case r.Missing != "":
 			return fmt.Errorf("%w: node %d %s", ErrUnfit, rank, r.Missing)
 		}
@@ -212,6 +213,7 @@ func (s *Saver) addParts(u *upload, byRank map[int]reply) error {
 		return fmt.Errorf("%w: a node went before it had saved its part", ErrUnfit)
 	}
 	mayLackAPart := (sharded || (c.Partial && !g.whole)) && !c.Loose && !c.Complete
+	//mutant:unsure-part
 	if mayLackAPart && slices.ContainsFunc(replies, func(r reply) bool { return r.Stopped && r.Unsure }) {
 		return fmt.Errorf("%w: it is in parts, and the job was stopped before every node had one", ErrUnfit)
 	}

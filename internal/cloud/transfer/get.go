@@ -121,6 +121,7 @@ func (d download) run(ctx context.Context, resume bool) error {
 	if err != nil {
 		return err
 	}
+	//mutant:compare-checksum
 	if join(sums).CRC32C != d.object.CRC32C {
 		return ErrChecksum
 	}

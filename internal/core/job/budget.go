@@ -86,6 +86,7 @@ func (d *decider) purseOf(money float64, firstLaunch int) purse {
 		cost := l.mostCost
 		until, bounded := l.billedUntil()
 		if bounded {
+			//mutant:past-cost
 			p.left, p.free = p.left-cost(until.Sub(l.StartedAt)), p.free-cost(until.Sub(l.StartedAt))
 			continue
 		}

@@ -39,6 +39,7 @@ func (d *decider) outlook(ranked []placement.Estimate) outlook {
 	if i := slices.IndexFunc(ranked, func(e placement.Estimate) bool { return e.Capacity == placement.OnDemand && !d.barred(e) }); i >= 0 {
 		o.fallback, o.start = &ranked[i], ranked[i].Start
 	}
+	//mutant:leave-spot
 	o.turnAt = d.deadlineAt().Add(-o.left - o.start - d.timing().Margin)
 	o.slack = o.turnAt.Sub(d.now)
 	return o

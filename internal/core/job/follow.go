@@ -62,6 +62,7 @@ func (d *decider) followVM(l *Launch, s Sighting) (down bool) {
 		// A VM that came and went unseen may have billed since it was asked for.
 		l.StartGuessed = l.StartGuessed || cmp.Or(l.StartedAt, s.VM.StartedAt).IsZero()
 		l.StartedAt, l.ClaimedAt = cmp.Or(l.StartedAt, s.VM.StartedAt, l.RequestedAt, d.now), cmp.Or(l.ClaimedAt, d.now)
+		//mutant:notice
 		l.Preempted = l.Preempted || agent.Report.Noticed
 	}
 	switch {
@@ -145,6 +146,7 @@ func (d *decider) followBoot(l *Launch) {
 	default:
 		return
 	}
+	//mutant:void-claim
 	d.act(ActVoid, l.Seat())
 }
 

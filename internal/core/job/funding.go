@@ -180,6 +180,7 @@ func (d *decider) price(lanes []candidate, turn time.Duration) {
 // oneTurnEach gives a turn to as many of the lanes as have a task to take, and can be paid for.
 func oneTurnEach(lanes []candidate, money float64, unbegun int) (turns []int) {
 	for _, lane := range lanes {
+		//mutant:first-turn-cost
 		money -= lane.startUSD + lane.turnUSD
 		if money < 0 || (lane.inHand == 0 && unbegun <= 0) {
 			break
@@ -211,6 +212,7 @@ func bestTurns(lanes []candidate, money float64, unbegun int) (best []int) {
 func shareTurns(lanes []candidate, money float64, unbegun int) (turns []int, finished int) {
 	tasks, slots, roundUSD := unbegun, 0, 0.0
 	for _, lane := range lanes {
+		//mutant:lane-start-cost
 		money -= lane.startUSD
 		tasks, slots, roundUSD = tasks+lane.inHand, slots+lane.Slots, roundUSD+lane.turnUSD
 	}

@@ -155,6 +155,7 @@ func blame(part Attempt) int {
 	case part.Outcome == OutcomeStopped && (part.Report.Ending == protocol.EndHalted || part.Report.Ending == ""):
 		return 1
 	case part.Report.Ending == protocol.EndFailed:
+		//mutant:blame-error
 		return 2
 	default:
 		return 3 + slices.Index([]Outcome{OutcomeFailed, OutcomeMoved, OutcomeStopped, OutcomeLost, OutcomeCancelled, OutcomePreempted}, part.Outcome)

@@ -85,6 +85,7 @@ func (d *decider) command(runner *Launch, change func(*protocol.Order)) {
 // planAround handles a job that is, or may be, running. No other launch gets an attempt meanwhile.
 func (d *decider) planAround(runner *Launch) {
 	if d.CancelRequested {
+		//mutant:order-stop
 		d.command(runner, func(o *protocol.Order) { o.Stop = true })
 		for _, l := range d.group(runner) {
 			l.StopOrderedAt = cmp.Or(l.StopOrderedAt, d.now)

@@ -139,6 +139,7 @@ func (r *Record) giveUpAt(policy Policy) time.Time {
 }
 
 func (d *decider) launch(offer placement.Offer, life time.Duration) *Launch {
+	//mutant:launch-number
 	d.LastLaunch++
 	l := Launch{
 		Number:      d.LastLaunch,

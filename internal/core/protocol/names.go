@@ -182,11 +182,13 @@ func HoldName(snapshotPrefix string) string {
 
 // ArtifactPrefix holds an attempt's output directory. Unless the attempt succeeded, it may be a part.
 func ArtifactPrefix(id string, attempt int) string {
+	//mutant:artifact-prefix
 	return fmt.Sprintf("artifacts/%s/%d/", id, attempt)
 }
 
 // SnapshotPrefix holds one snapshot. It is never written twice.
 func SnapshotPrefix(id string, attempt, sequence int) string {
+	//mutant:snapshot-prefix
 	return fmt.Sprintf("checkpoints/%s/%d/%06d/", id, attempt, sequence)
 }
 

@@ -1,0 +1,139 @@
+// Package mutants shows that the simulation's checks can fail. A mutant is the product with one rule broken, and
+// the simulation must answer it with a broken promise.
+//
+// A comment such as //mutant:void-claim in the product marks the statement or case on the next line, and an edit
+// here says what becomes of it. The comment travels with the code, so neither a file's name nor a line's wording is
+// written down here. The broken code exists only in an overlay that the tests pass to the go command.
+package mutants
+
+type mutant struct {
+	name  string
+	edits []edit
+	// promises is a pattern for the promises that breaking the rule may break.
+	promises string
+	// kind is the kind of job to simulate, for a rule that few jobs of a mix put to the test.
+	kind string
+}
+
+var simulated = []mutant{{
+	name:     "a launch number is used again",
+	edits:    []edit{{"launch-number", statement, "for d.LastLaunch = 1; d.Launch(d.LastLaunch) != nil; { $ }"}},
+	promises: "no lost job|no leak|true costs|all nodes or none",
+}, {
+	name:     "an agent runs without winning the claim",
+	edits:    []edit{{"claim-holder", value, "holder.Void == mine.Void"}},
+	promises: "no double run",
+}, {
+	name:     "a launch is given up without a void claim",
+	edits:    []edit{{"void-claim", statement, "d.followVoid(l)"}},
+	promises: "no double run|unknown is not dead",
+}, {
+	name: "reports are read before Compute",
+	edits: []edit{
+		{"read-vm", statement, "early, earlyErr := v.readAgent(ctx, l, false); $"},
+		{"read-agent", value, "early, earlyErr"},
+	},
+	promises: "no double run",
+}, {
+	name: "the marker is written after the record",
+	edits: []edit{
+		{"write-marker", value, "submission, error(nil)"},
+		{"first-visit", statement, "if err = v.obey(ctx); err == nil { _, err = c.mark(ctx, submission) }; return v, err"},
+	},
+	promises: "no lost job|no leak",
+}, {
+	name:     "the marker is removed before the result is stored",
+	edits:    []edit{{"publish-result", statement, "_ = v.Control.Delete(ctx, protocol.MarkerName(v.record.Key())); $"}},
+	promises: "no lost job|no leak",
+}, {
+	name:     "an unreadable record disowns its VMs",
+	edits:    []edit{{"unreadable-record", statement, "return Orphan, nil"}},
+	promises: "unknown is not dead",
+}, {
+	name:     "a notice deletes the VM",
+	edits:    []edit{{"notice", statement, `$; if agent.Report.Noticed { l.retire("the VM was preempted") }`}},
+	promises: "unknown is not dead",
+}, {
+	name:     "attempts share a prefix for checkpoints",
+	edits:    []edit{{"snapshot-prefix", argument(2), "1"}},
+	promises: "no torn checkpoint",
+}, {
+	name:     "attempts share a prefix for artifacts",
+	edits:    []edit{{"artifact-prefix", argument(2), "1"}},
+	promises: "no false success",
+}, {
+	name:     "the digest is not compared",
+	edits:    []edit{never("compare-digest")},
+	promises: "no lost job",
+}, {
+	name:     "a cancel never reaches the VM",
+	edits:    []edit{{"order-stop", argument(1), "func(*protocol.Order) {}"}},
+	promises: "no leak",
+}, {
+	name:     "a run limit ignores what earlier VMs have cost",
+	edits:    []edit{{"past-cost", statement, "freeBefore := p.free; $; p.free = freeBefore"}},
+	promises: "never over budget",
+	kind:     "terms",
+}, {
+	name: "a budget is spread over every lane",
+	edits: []edit{
+		{"first-turn-cost", value, "lane.startUSD"},
+		{"lane-start-cost", value, "-lane.turnUSD"},
+	},
+	promises: "a budget buys finished work",
+	kind:     "arrays",
+}, {
+	name:     "a job waits for Spot past its turn",
+	edits:    []edit{{"leave-spot", value, "($).Add(o.left)"}},
+	promises: "by the deadline",
+	kind:     "terms",
+}, {
+	name:     "a sharded checkpoint counts without every part",
+	edits:    []edit{never("missing-part"), never("unsure-part")},
+	promises: "no torn checkpoint|no changed result",
+	kind:     "groups",
+}, {
+	name:     "a survivor's error is blamed",
+	edits:    []edit{{"blame-error", value, "99"}},
+	promises: "no lost job",
+}, {
+	name:     "a lane takes a task that another has",
+	edits:    []edit{{"task-owner", condition, "d.Lane == protocol.NoLane"}},
+	promises: "no double run|no torn checkpoint",
+}, {
+	name:     "the ledger is written without a generation match",
+	edits:    []edit{{"write-caps", argument(3), "store.Always"}},
+	promises: "within the caps",
+}, {
+	name:     "costs are filed without a generation match",
+	edits:    []edit{{"write-costs", argument(3), "store.Always"}},
+	promises: "true costs",
+}, {
+	name:     "a restore leaves the output directory behind",
+	edits:    []edit{{"restore-output", value, "true"}},
+	promises: "no changed result",
+}, {
+	name:     "a removal passes over the jobs that refer to its data",
+	edits:    []edit{{"user-stays", condition, "leaving[user.ID]"}},
+	promises: "nothing that is referred to is removed",
+}, {
+	name:     "a new job does not look whether its data is condemned",
+	edits:    []edit{{"check-condemned", value, "nil, nil"}},
+	promises: "nothing that is referred to is removed|no torn checkpoint",
+}, {
+	name:     "what was kept for a job outlives that job",
+	edits:    []edit{{"release-kept", argument(0), "($)[:0]"}},
+	promises: "what is removed is gone",
+}, {
+	name:     "a restore ignores checksums",
+	edits:    []edit{{"compare-checksum", condition, "($) && join(sums).Size != d.object.Size"}},
+	promises: "no torn checkpoint",
+}}
+
+// The simulation's disks are too tidy to tell what is finished, so a property test on real files must catch this one.
+var droppedNeighbour = mutant{
+	name:  "a snapshot drops a neighbouring file",
+	edits: []edit{{"left-out", condition, "(n.isSpare && n.isFile()) || ($)"}},
+}
+
+var all = append([]mutant{droppedNeighbour}, simulated...)
