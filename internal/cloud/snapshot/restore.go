@@ -19,8 +19,7 @@ var ErrDamaged = errors.New("is damaged")
 // Restorable drops the snapshots that were taken before a job was known to commit its checkpoints. They come newest first.
 func Restorable(snapshots []protocol.Snapshot) (kept []protocol.Snapshot) {
 	for i, s := range snapshots {
-		// One without a layout is from a release that saved nothing but commits.
-		if s.Layout == LayoutCommitted || s.Layout == "" || !AnyCommitted(snapshots[:i]) {
+		if s.Layout == LayoutCommitted || !AnyCommitted(snapshots[:i]) {
 			kept = append(kept, s)
 		}
 	}
