@@ -1,6 +1,6 @@
 version: "2"
 run:
-  build-tags: [tools, gcp]
+  build-tags: [disable_grpc_modules, tools, gcp]
 linters:
   default: standard
   enable: [bodyclose, errorlint, gocritic, misspell, nilerr, revive, testifylint, unconvert, unparam, usestdlibvars]

@@ -1,7 +1,9 @@
 TOOLS := $(CURDIR)/.tools
 
 # As `mayfly bundle` builds the agent, so that Google's large clients are compiled once for everything but the race detector.
-export GOFLAGS += -trimpath
+# The tag leaves out the Storage client's gRPC routing. A -tags flag replaces the one in GOFLAGS, so each repeats $(TAGS).
+TAGS := disable_grpc_modules
+export GOFLAGS += -trimpath -tags=$(TAGS)
 export CGO_ENABLED := 0
 
 .PHONY: build install dist demo docs test check lint test-tools test-gcp soak mutants bench fuzz tools clean
@@ -39,7 +41,7 @@ lint test-tools: export CHECKPOINT_DISABLE := 1
 # The linter's default cache is shared between checkouts, and replays findings under the other one's paths.
 lint: export GOLANGCI_LINT_CACHE := $(TOOLS)/golangci-cache
 lint: tools
-	go vet -tags tools,gcp ./...
+	go vet -tags $(TAGS),tools,gcp ./...
 	golangci-lint run
 	ruff check .
 	ruff format --check .
@@ -50,12 +52,12 @@ lint: tools
 
 # The tests that need other programs: PyTorch, podman, gcloud, curl, Terraform and Packer.
 test-tools: tools
-	go test -tags tools -vet=off -count=1 -parallel 4 -timeout 40m -v ./test/tools
+	go test -tags $(TAGS),tools -vet=off -count=1 -parallel 4 -timeout 40m -v ./test/tools
 
 # Runs small jobs on a real deployment, for a few cents. It needs gcloud and the right to preempt its VMs.
 NAME := main
 test-gcp:
-	PROJECT='$(PROJECT)' NAME='$(NAME)' go test -tags gcp -count=1 -timeout 2h -v ./test/gcp
+	PROJECT='$(PROJECT)' NAME='$(NAME)' go test -tags $(TAGS),gcp -count=1 -timeout 2h -v ./test/gcp
 
 # Simulates jobs under faults, in worlds of twenty whose seeds count up from SEED. The default is one that no earlier run has used.
 JOBS := 100000
@@ -65,7 +67,7 @@ soak:
 
 # Breaks each rule of the design in turn, and expects the simulation to notice.
 mutants:
-	go test -tags tools -vet=off -count=1 -timeout 40m -v ./test/sim/mutants
+	go test -tags $(TAGS),tools -vet=off -count=1 -timeout 40m -v ./test/sim/mutants
 
 # Each benchmark runs once, and repeats within itself what is short. BENCH picks some by name.
 BENCH := .

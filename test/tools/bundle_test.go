@@ -4,6 +4,7 @@ package tools
 
 import (
 	"archive/zip"
+	"debug/buildinfo"
 	"io/fs"
 	"net/http"
 	"os"
@@ -41,6 +42,11 @@ func TestTheBundleBuildsAndServes(t *testing.T) {
 	for _, file := range []string{"source.zip", "mayfly-agent"} {
 		assert.Empty(t, c.Command("cmp", "one/"+file, "two/"+file).Result().Stdout, "%s is reproducible", file)
 	}
+
+	agent, err := buildinfo.ReadFile(filepath.Join(c.Dir, "one", "mayfly-agent"))
+	require.NoError(t, err)
+	assert.Contains(t, agent.String(), "cloud.google.com/go/storage")
+	assert.NotContains(t, agent.String(), "envoyproxy", "every VM downloads the agent, and gRPC's routing adds half to it")
 
 	archive, err := zip.OpenReader(filepath.Join(c.Dir, "one", "source.zip"))
 	require.NoError(t, err)

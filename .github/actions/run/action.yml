@@ -56,7 +56,7 @@ runs:
       if: steps.installed.outputs.found != 'true'
       shell: bash
       run: |
-        go build -C "$GITHUB_ACTION_PATH/../../.." -o "$RUNNER_TEMP/mayfly-bin/" ./cmd/mayfly
+        go build -C "$GITHUB_ACTION_PATH/../../.." -tags=disable_grpc_modules -o "$RUNNER_TEMP/mayfly-bin/" ./cmd/mayfly
         echo "$RUNNER_TEMP/mayfly-bin" >> "$GITHUB_PATH"
 
     - if: inputs.provider != ''

@@ -181,6 +181,10 @@ func unpack() (string, error) {
 	return dir, os.CopyFS(dir, mayfly.Source)
 }
 
+// withoutGRPCRouting is a build tag of Google's Storage client. It leaves out the load balancing of the client's gRPC
+// transport, which would be a third of the agent. Mayfly uses only the JSON API.
+const withoutGRPCRouting = "disable_grpc_modules"
+
 func buildAgent(ctx context.Context, output string) error {
 	goTool, err := findProgram("Go, to build the agent (https://go.dev/dl), or keep the mayfly-agent of a release's archive beside its mayfly", "go")
 	if err != nil {
@@ -194,7 +198,8 @@ func buildAgent(ctx context.Context, output string) error {
 	if err != nil {
 		return err
 	}
-	build := exec.CommandContext(ctx, goTool, "build", "-trimpath", "-buildvcs=false", "-ldflags=-s -w", "-o", output, "./cmd/mayfly-agent")
+	build := exec.CommandContext(ctx, goTool, "build", "-trimpath", "-tags="+withoutGRPCRouting, "-buildvcs=false",
+		"-ldflags=-s -w", "-o", output, "./cmd/mayfly-agent")
 	build.Dir, build.Env = source, append(os.Environ(), "GOOS=linux", "GOARCH=amd64", "CGO_ENABLED=0", "GOWORK=off")
 	if said, err := build.CombinedOutput(); err != nil {
 		return fmt.Errorf("build the agent: %w\n%s", err, said)

@@ -9,6 +9,9 @@ resource "google_cloudfunctions2_function" "this" {
     entry_point     = var.entry_point
     service_account = var.shared.build_account_path
 
+    # The functions reach Storage through its JSON API, so its client's gRPC routing need not be compiled.
+    environment_variables = { GOFLAGS = "-tags=disable_grpc_modules" }
+
     source {
       storage_source {
         bucket = var.shared.source_bucket
