@@ -48,6 +48,7 @@ func (v *visit) observe(ctx context.Context) job.Observation {
 	}
 	reads.Wait()
 	seen.Lessons = v.lessons
+	v.foundResumed = v.foundResumed || (v.record.Hold.Paused() && seen.Gate == job.GateOpen)
 	if v.generation == store.IfAbsent {
 		seen.Removed = v.removed
 	}

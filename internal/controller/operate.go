@@ -50,16 +50,20 @@ func (c *Controller) operate(ctx context.Context, action protocol.Action, stamp 
 	if err != nil {
 		return err
 	}
-	err = c.releaseTogether(ctx, func(c *Controller) error {
-		return each(markers, func(marker store.Object) error {
-			return c.applyControls(ctx, protocol.MarkedKey(marker.Name), controls)
-		})
-	})
+	err = c.applyControlsToAll(ctx, markers, controls)
 	if err != nil && action != protocol.ActionCancelAll {
 		c.Log.Warn("some jobs are left to the sweep", "action", action, "error", err)
 		return nil
 	}
 	return err
+}
+
+func (c *Controller) applyControlsToAll(ctx context.Context, markers []store.Object, controls protocol.Controls) error {
+	return c.releaseTogether(ctx, func(c *Controller) error {
+		return each(markers, func(marker store.Object) error {
+			return c.applyControls(ctx, protocol.MarkedKey(marker.Name), controls)
+		})
+	})
 }
 
 func (c *Controller) applyControls(ctx context.Context, key protocol.Key, controls protocol.Controls) error {

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"sync"
 
+	"mayfly.dev/mayfly/internal/cloud/store"
 	"mayfly.dev/mayfly/internal/core/protocol"
 )
 
@@ -55,6 +56,15 @@ func (v *visit) ask(ctx context.Context) error {
 	if v.newcomers != nil && v.record.Asking() && v.record.Gated() {
 		v.newcomers.add(v.record.Key())
 		return nil
+	}
+	if v.foundResumed && !v.serving {
+		// This visit has overtaken the handler of the resume, so it lets in the other paused jobs with its own.
+		v.foundResumed = false
+		markers, err := store.Collect(v.Control.List(ctx, protocol.MarkerPrefix, ""))
+		if err != nil {
+			return err
+		}
+		return v.applyControlsToAll(ctx, markers, *v.controls)
 	}
 	return v.ring(ctx, v.record.Key())
 }

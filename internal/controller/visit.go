@@ -44,6 +44,8 @@ type visit struct {
 	controls *protocol.Controls
 	// earlyGate is a reading of the gate that the next observation may use instead of its own.
 	earlyGate job.Gate
+	// foundResumed means that the job was paused, and this visit has found the pause lifted.
+	foundResumed bool
 	// suspect is a launch that Compute says it has done something to, though its VM may still be running.
 	suspect job.Seat
 	// focus, if it is set, is the one node of a group that the visit is about.

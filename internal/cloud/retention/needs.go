@@ -13,7 +13,7 @@ import (
 // needs is what other jobs need of one job's data.
 type needs struct {
 	kept []job.Kept
-	// mayShrink means that one of them is waiting, and may come to need less.
+	// mayShrink means that one of them may come to need less.
 	mayShrink bool
 }
 
@@ -24,6 +24,19 @@ func (n *needs) add(uses []protocol.Use, user *job.Record) {
 			n.mayShrink = n.mayShrink || user.Waiting()
 		}
 	}
+}
+
+// addUser allows for a user that came when the data was already condemned. Such a job fails before it starts, and
+// what is kept for it in the meantime may be half deleted.
+func (n *needs) addUser(user, owner *job.Record, dataBucket string) {
+	uses := user.UsesOf(owner, dataBucket)
+	switch {
+	case !user.State.Final():
+		n.mayShrink = n.mayShrink || slices.ContainsFunc(uses, owner.Lacks)
+	case user.TurnedAway:
+		uses = slices.DeleteFunc(uses, owner.Lacks)
+	}
+	n.add(uses, user)
 }
 
 // keeper returns a job that needs some data, or "".
@@ -59,7 +72,7 @@ func (r Reader) needsOf(ctx context.Context, owner *job.Record, leaving map[stri
 			case user.ID == owner.ID:
 			//mutant:user-stays
 			case stays(user, leaving):
-				n.add(user.UsesOf(owner, r.DataBucket), user)
+				n.addUser(user, owner, r.DataBucket)
 			default:
 				gone = append(gone, user)
 			}

@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"mayfly.dev/mayfly/internal/core/job"
+	"mayfly.dev/mayfly/internal/core/placement"
 	"mayfly.dev/mayfly/internal/core/protocol"
 	"mayfly.dev/mayfly/internal/core/spec"
 )
@@ -115,4 +116,21 @@ func TestARemovedJobHasDataWhileItsCodeIsKept(t *testing.T) {
 	expect("b", 1)
 	s.rm("b")
 	expect("", 0)
+}
+
+func TestNothingStaysForAJobThatCameDuringTheRemoval(t *testing.T) {
+	s := newSite(t)
+	a := s.run(plain("a"))
+	a.Data.RemovedAt = s.Now() // A removal has condemned it, and died.
+	s.save(protocol.RecordName(a.Key()), a)
+	late := withInput("late", "a")
+	why := s.submit(s.Janitor, late)
+	require.NotEmpty(t, why)
+
+	s.rm("a")
+	require.NotZero(t, s.bytes("/a/"), "without a record, it may be one that came in time")
+	refused := job.Decide(job.NewRecord(late), job.Observation{Removed: why}, s.Now(), job.DefaultPolicy(placement.WholeMarket())).Record
+	s.save(protocol.RecordName(refused.Key()), refused)
+	s.sweepAfter(2 * time.Hour)
+	assert.Zero(t, s.bytes("/a/"))
 }

@@ -44,6 +44,9 @@ func (d *decider) held() bool {
 	return false
 }
 
+// Paused reports whether the job was last seen waiting for an operator's resume.
+func (h Hold) Paused() bool { return !h.Since.IsZero() && !h.Unknown }
+
 func (h Hold) message() string {
 	if h.Unknown {
 		return `waiting, as it could not be read whether the deployment is paused; if this lasts, run "mayfly doctor"`

@@ -87,6 +87,8 @@ type Record struct {
 	Message         string    `json:"message"`
 	CancelRequested bool      `json:"cancel_requested,omitzero"`
 	FinishedAt      time.Time `json:"finished_at,omitzero"`
+	// TurnedAway means that the job failed as it arrived, because data that it needs had been removed.
+	TurnedAway bool `json:"turned_away,omitzero"`
 	// Released means that Compute has confirmed every VM and disk gone.
 	Released bool `json:"released,omitzero"`
 

@@ -152,6 +152,7 @@ func (r *Record) DoWithout(gone []protocol.Use, dataBucket string) (why string) 
 func (d *decider) failForRemovedData() {
 	if d.seen.Removed != "" && !d.State.Final() {
 		d.finish(Failed, ReasonDependency, d.seen.Removed)
+		d.TurnedAway = true
 		d.Array.Undone = d.Retry.Only
 	}
 }
