@@ -65,6 +65,10 @@ func (v *visit) sight(ctx context.Context, l *job.Launch) (job.Sighting, gce.Ins
 			v.log.Warn("read failed", "launch", l.Number, "error", err)
 		}
 	}
+	if v.hinted != (job.Seat{}) && v.hinted != l.Seat() && v.record.OnlyAwaitsDelete(l) {
+		// Each delete that fails is a hint about its own VM. If every such hint read all the others, the reads would grow with their square.
+		return job.Sighting{Agent: &job.Agent{Claim: l.Claim}, Unasked: true}, gce.Instance{}
+	}
 	if agent, quiet := v.overhear(ctx, l); quiet {
 		return job.Sighting{Agent: agent, Unasked: true}, gce.Instance{}
 	}

@@ -48,6 +48,8 @@ type visit struct {
 	foundResumed bool
 	// suspect is a launch that Compute says it has done something to, though its VM may still be running.
 	suspect job.Seat
+	// hinted is the VM that the visit's event names, if it has one.
+	hinted job.Seat
 	// focus, if it is set, is the one node of a group that the visit is about.
 	focus job.Seat
 	// drop holds tasks that a lane is to cancel.

@@ -57,6 +57,7 @@ func (v *visit) watch(ctx context.Context, hint events.Hint, waited time.Duratio
 		}
 	}
 	seat := job.Seat{Launch: hint.Node.Launch, Rank: hint.Node.Rank}
+	v.hinted = seat
 	if hint.System {
 		v.suspect = seat
 	}

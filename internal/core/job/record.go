@@ -333,6 +333,11 @@ func (l *Launch) gotVM() bool { return !l.StartedAt.IsZero() }
 // Changing reports whether there is such a launch, and its VM is on its way in or out.
 func (l *Launch) Changing() bool { return l != nil && !l.Gone && (!l.gotVM() || l.Retired != "") }
 
+// OnlyAwaitsDelete reports whether nothing is left to do for a launch but to repeat a delete that has failed.
+func (r *Record) OnlyAwaitsDelete(l *Launch) bool {
+	return l.DeleteError != "" && l.Claim != Unclaimed && !r.mayRun(l)
+}
+
 // awaitsVoid reports whether the launch got no VM and has yet to be given up, and its offer ruled out.
 func (l *Launch) awaitsVoid() bool { return !l.gotVM() && l.Claim != Voided }
 
