@@ -2,7 +2,9 @@
 package show
 
 import (
+	"fmt"
 	"strings"
+	"time"
 	"unicode"
 
 	"github.com/dustin/go-humanize"
@@ -30,4 +32,18 @@ func Counted(n int, noun string) string {
 		noun += "s"
 	}
 	return humanize.Comma(int64(n)) + " " + noun
+}
+
+// Size writes a number of bytes like 1.2 GB.
+func Size(bytes int64) string { return humanize.Bytes(uint64(bytes)) }
+
+// DayAndTime writes a moment in this machine's time zone.
+func DayAndTime(t time.Time) string { return t.Local().Format("Mon 2 Jan 2006 15:04 MST") }
+
+// Optional writes a value that may be absent.
+func Optional[T any](value *T, absent string) string {
+	if value == nil {
+		return absent
+	}
+	return fmt.Sprint(*value)
 }

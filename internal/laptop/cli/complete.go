@@ -12,6 +12,7 @@ import (
 	"mayfly.dev/mayfly/internal/core/placement"
 	"mayfly.dev/mayfly/internal/core/show"
 	"mayfly.dev/mayfly/internal/core/spec"
+	"mayfly.dev/mayfly/internal/laptop/cli/app"
 )
 
 const (
@@ -21,15 +22,17 @@ const (
 )
 
 // addCompletion gives the commands that take a job's ID, and the flag --gpu, their choices.
-func (a *app) addCompletion(cmd *cobra.Command) {
+func addCompletion(a *app.App, cmd *cobra.Command) {
 	if words := strings.Fields(cmd.Use); len(words) > 1 && slices.Contains([]string{"ID", "[ID]", "ID..."}, words[1]) {
-		cmd.ValidArgsFunction = a.completeJob
+		cmd.ValidArgsFunction = func(cmd *cobra.Command, args []string, typed string) ([]cobra.Completion, cobra.ShellCompDirective) {
+			return completeJob(a, cmd, args, typed)
+		}
 	}
 	if flag := cmd.Flags().Lookup("gpu"); flag != nil && flag.Value.Type() == "string" {
 		_ = cmd.RegisterFlagCompletionFunc(flag.Name, completeGPU) // The flag exists, and has no function yet.
 	}
 	for _, child := range cmd.Commands() {
-		a.addCompletion(child)
+		addCompletion(a, child)
 	}
 }
 
@@ -50,23 +53,24 @@ func explainCompletion(root *cobra.Command) {
 }
 
 // completeJob offers nothing where a command would fail, and never starts the local cloud.
-func (a *app) completeJob(cmd *cobra.Command, args []string, typed string) (ids []cobra.Completion, _ cobra.ShellCompDirective) {
+func completeJob(a *app.App, cmd *cobra.Command, args []string, typed string) (ids []cobra.Completion, _ cobra.ShellCompDirective) {
 	if len(args) > 0 && cmd.Name() == "download" {
 		return nil, cobra.ShellCompDirectiveFilterDirs
 	}
 	const directive = cobra.ShellCompDirectiveNoFileComp | cobra.ShellCompDirectiveKeepOrder
 	ctx, cancel := context.WithTimeout(cmd.Context(), completionLimit)
 	defer cancel()
-	if (len(args) > 0 && cmd.Name() != "rm") || (a.isLocal() && !a.localCloudRuns(ctx)) {
+	if (len(args) > 0 && cmd.Name() != "rm") || a.Target().LocalIsDown(ctx) {
 		return nil, directive
 	}
-	c, err := a.connect(ctx)
+	c, err := a.Connect(ctx)
 	if err != nil {
 		return nil, directive
 	}
 	seen := 0
 	for status, err := range c.Jobs(ctx) {
-		if seen++; seen > completedJobs || ctx.Err() != nil {
+		seen++
+		if seen > completedJobs || ctx.Err() != nil {
 			break
 		}
 		if err == nil && strings.HasPrefix(status.ID, typed) {
@@ -75,14 +79,6 @@ func (a *app) completeJob(cmd *cobra.Command, args []string, typed string) (ids 
 		}
 	}
 	return ids, directive
-}
-
-func (a *app) localCloudRuns(ctx context.Context) bool {
-	dir, err := a.localHome()
-	if err == nil {
-		_, err = dir.Connect(ctx)
-	}
-	return err == nil
 }
 
 func completeGPU(*cobra.Command, []string, string) (choices []cobra.Completion, _ cobra.ShellCompDirective) {

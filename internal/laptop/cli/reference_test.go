@@ -12,6 +12,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"mvdan.cc/sh/v3/syntax"
+
+	"mayfly.dev/mayfly/internal/laptop/cli/app"
 )
 
 var update = flag.Bool("update", false, "write the generated docs again")
@@ -29,7 +31,7 @@ func offered(cmd *cobra.Command) []*cobra.Command {
 
 func reference() string {
 	var index, pages strings.Builder
-	for _, cmd := range offered((&app{}).rootCommand()) {
+	for _, cmd := range offered(rootCommand(&app.App{})) {
 		path := cmd.CommandPath()
 		if cmd.HasParent() && !cmd.Parent().HasParent() {
 			fmt.Fprintf(&index, "| [`%s`](#%s) | %s |\n", cmd.Name(), strings.ReplaceAll(path, " ", "-"), cmd.Short)
@@ -82,11 +84,11 @@ func calls(t *testing.T, examples string) (all [][]string) {
 }
 
 func TestEveryCommandHasExamplesThatItAccepts(t *testing.T) {
-	for _, cmd := range offered((&app{}).rootCommand()) {
+	for _, cmd := range offered(rootCommand(&app.App{})) {
 		examples := calls(t, cmd.Example)
 		assert.NotEmpty(t, examples, "%s has no example", cmd.CommandPath())
 		for _, args := range examples {
-			called, rest, err := (&app{}).rootCommand().Find(args)
+			called, rest, err := rootCommand(&app.App{}).Find(args)
 			require.NoError(t, err, args)
 			assert.True(t, strings.HasPrefix(called.CommandPath(), cmd.CommandPath()) || len(examples) > 1, "%v is no example of %s", args, cmd.CommandPath())
 			require.NoError(t, called.ParseFlags(rest), args)

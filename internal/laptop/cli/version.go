@@ -6,6 +6,9 @@ import (
 	"runtime/debug"
 
 	"github.com/spf13/cobra"
+
+	"mayfly.dev/mayfly/internal/laptop/cli/app"
+	"mayfly.dev/mayfly/internal/laptop/cli/flags"
 )
 
 // release is set by `make dist`. Any other build has the version that Go takes from the checkout.
@@ -18,22 +21,22 @@ func version() string {
 	return cmp.Or(release, "unknown")
 }
 
-func (a *app) versionCommand() *cobra.Command {
+func versionCommand(a *app.App) *cobra.Command {
 	return &cobra.Command{
 		Use:     "version",
 		Short:   "Print the version",
 		Example: "  mayfly version --json",
-		Args:    takes(),
+		Args:    flags.Takes(),
 		RunE: func(*cobra.Command, []string) error {
 			build := struct {
 				Version  string `json:"version"`
 				Go       string `json:"go"`
 				Platform string `json:"platform"`
 			}{version(), runtime.Version(), runtime.GOOS + "/" + runtime.GOARCH}
-			if a.json {
-				return a.printJSON(build)
+			if a.JSON {
+				return a.PrintJSON(build)
 			}
-			a.print("mayfly %s (%s, %s)", build.Version, build.Go, build.Platform)
+			a.Print("mayfly %s (%s, %s)", build.Version, build.Go, build.Platform)
 			return nil
 		},
 	}

@@ -11,6 +11,8 @@ import (
 	"os"
 	"path/filepath"
 	"time"
+
+	"mayfly.dev/mayfly/internal/laptop/shell"
 )
 
 // WeightsFile is the artifact.
@@ -32,9 +34,9 @@ type Options struct {
 }
 
 // FromEnvironment reads the variables that Mayfly sets for a job.
-func FromEnvironment(expectPreemption bool) Options {
+func FromEnvironment(env shell.Env, expectPreemption bool) Options {
 	o := Options{
-		CheckpointDir: os.Getenv("MAYFLY_CHECKPOINT_DIR"), ResumeFrom: os.Getenv("MAYFLY_RESUME_FROM"), OutputDir: os.Getenv("MAYFLY_OUTPUT_DIR"),
+		CheckpointDir: env.Get("MAYFLY_CHECKPOINT_DIR"), ResumeFrom: env.Get("MAYFLY_RESUME_FROM"), OutputDir: env.Get("MAYFLY_OUTPUT_DIR"),
 		ExpectPreemption: expectPreemption,
 	}
 	if expectPreemption {

@@ -10,6 +10,7 @@ import (
 	"mayfly.dev/mayfly/internal/cloud/provider/gce"
 	"mayfly.dev/mayfly/internal/cloud/store"
 	"mayfly.dev/mayfly/internal/core/protocol"
+	"mayfly.dev/mayfly/internal/localcloud"
 )
 
 // ErrNotDeployed means that a project has no deployment of that name.
@@ -22,6 +23,8 @@ type Site struct {
 	// Access has an endpoint only on the local cloud, which takes the part of the module that it has APIs for.
 	Access  cloudapi.Access
 	storage *store.Client
+	// localCloud is set by a sign-in to the local cloud, whose owner hands out the tokens of its users.
+	localCloud *localcloud.Client
 }
 
 // NewSite signs in.

@@ -8,6 +8,8 @@ import (
 	"fmt"
 	"regexp"
 	"strings"
+
+	"mayfly.dev/mayfly/internal/core/spec"
 )
 
 // Step is a place in one run of a pipeline. It stays the same when the run, or the step's job, is repeated.
@@ -36,4 +38,15 @@ func (s Step) JobID(details ...string) string {
 		return cmp.Or(strings.Trim(fmt.Sprintf("%.*s", most, notInID.ReplaceAllString(strings.ToLower(text), "-")), "-"), "job")
 	}
 	return fmt.Sprintf("%s-%s-%s-%x", s.platform, word(s.run, 20), word(s.job, 30), sum[:4])
+}
+
+// JobIDFor is JobID for a job that is given as a file and flags. The names of its variables count, and their values
+// do not: with a timestamp among them, a re-run would start a second job beside the first.
+func (s Step) JobIDFor(key, file string, flags spec.Flags, envFiles []string) string {
+	var names []string
+	for _, variable := range flags.Env {
+		name, _, _ := strings.Cut(variable, "=")
+		names = append(names, name)
+	}
+	return s.JobID(key, file, flags.GPU, fmt.Sprintf("%q", [][]string{names, envFiles, flags.Argv}))
 }

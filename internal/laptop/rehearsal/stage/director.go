@@ -8,13 +8,11 @@ import (
 	"mayfly.dev/mayfly/internal/core/job"
 	"mayfly.dev/mayfly/internal/core/protocol"
 	"mayfly.dev/mayfly/internal/core/spec"
+	"mayfly.dev/mayfly/internal/laptop/client"
 	"mayfly.dev/mayfly/internal/laptop/rehearsal"
 	"mayfly.dev/mayfly/internal/localcloud"
 	"mayfly.dev/mayfly/internal/localcloud/fault"
 )
-
-// cancelLimit is how long to wait to hear that a cancel is saved.
-const cancelLimit = 5 * time.Second
 
 // director preempts the job and stops it, each at its time.
 type director struct {
@@ -52,11 +50,11 @@ func (d *director) direct(ctx context.Context, status job.Status) error {
 	switch why := d.whyMoveOn(attempt); {
 	case why == "":
 	case attempt == 1 && !d.preempted:
-		d.Say(">>> Preempting attempt 1, as %s.", why)
+		d.Report.Say(">>> Preempting attempt 1, as %s.", why)
 		return d.preempt(ctx)
 	case attempt > 1 && !d.cancelled && !d.Finish:
-		d.Say(">>> Stopping attempt %d, as %s.", attempt, why)
-		_, err := d.Client.Cancel(ctx, status.ID, cancelLimit)
+		d.Report.Say(">>> Stopping attempt %d, as %s.", attempt, why)
+		_, err := d.Client.Cancel(ctx, status.ID, client.AnswerLimit)
 		d.cancelled = err == nil
 		return err
 	}

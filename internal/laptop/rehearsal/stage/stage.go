@@ -4,13 +4,16 @@ package stage
 import (
 	"context"
 	"fmt"
+	"io"
 	"strings"
 	"time"
 
 	"mayfly.dev/mayfly/internal/core/job"
 	"mayfly.dev/mayfly/internal/core/spec"
 	"mayfly.dev/mayfly/internal/laptop/client"
+	"mayfly.dev/mayfly/internal/laptop/progress"
 	"mayfly.dev/mayfly/internal/laptop/rehearsal"
+	"mayfly.dev/mayfly/internal/laptop/workdir"
 	"mayfly.dev/mayfly/internal/localcloud"
 )
 
@@ -28,15 +31,19 @@ type Stage struct {
 	// Finish runs the job to its end, and then undisturbed.
 	Finish bool
 
-	// Submit returns once a job is accepted.
-	Submit func(context.Context, spec.Job) error
-	// Follow shows look a job's status again and again, also after a passing error, until its VMs are gone.
-	Follow func(ctx context.Context, id string, look func(job.Status) error) (job.Status, error)
-	Say    func(format string, args ...any)
+	// Files is the job's workdir, if it has one, and TempDir where that is packed.
+	Files   *workdir.Listing
+	TempDir string
+	// Report hears what happens, and Output gets what the job prints.
+	Report progress.Reporter
+	Output io.Writer
+
+	// submitted is the ID of the latest job.
+	submitted string
 }
 
-// Rehearse runs a job through a preemption. After an error, the job that it submitted last may still be running.
-func (s Stage) Rehearse(ctx context.Context, j spec.Job) (rehearsal.Evidence, error) {
+// Rehearse runs a job through a preemption. After an error a job may still be running, which StopJob ends.
+func (s *Stage) Rehearse(ctx context.Context, j spec.Job) (rehearsal.Evidence, error) {
 	e, err := s.runPreempted(ctx, j)
 	if err != nil || !s.Finish {
 		return e, err
@@ -53,17 +60,17 @@ func (s Stage) Rehearse(ctx context.Context, j spec.Job) (rehearsal.Evidence, er
 	}
 }
 
-func (s Stage) runPreempted(ctx context.Context, j spec.Job) (e rehearsal.Evidence, err error) {
+func (s *Stage) runPreempted(ctx context.Context, j spec.Job) (e rehearsal.Evidence, err error) {
 	gated := j
 	gated.Setup = withGate(j.Setup)
-	if err := s.Submit(ctx, gated); err != nil {
+	if err := s.submit(ctx, gated); err != nil {
 		return e, err
 	}
-	d := director{Stage: s, evidence: &e, witness: newWitness(s.Client, j)}
+	d := director{Stage: *s, evidence: &e, witness: newWitness(s.Client, j)}
 	e.Job, e.Status.ID = j, j.ID
 	// A hold that outlived an interrupted rehearsal would keep the VM's files.
 	defer func() { _ = d.release(context.WithoutCancel(ctx)) }() // It also ends when the cloud stops.
-	e.Status, err = s.Follow(ctx, j.ID, func(status job.Status) error { return d.direct(ctx, status) })
+	e.Status, err = s.follow(ctx, j.ID, func(status job.Status) error { return d.direct(ctx, status) })
 	e.Nodes = d.witness.files
 	for i := 0; err == nil && i < len(e.Output); i++ {
 		e.Output[i], err = outputStart(ctx, s.Client.Log(j.ID, i+1))
@@ -71,20 +78,20 @@ func (s Stage) runPreempted(ctx context.Context, j spec.Job) (e rehearsal.Eviden
 	return e, err
 }
 
-func (s Stage) runUndisturbed(ctx context.Context, j spec.Job, number int) (job.Status, error) {
+func (s *Stage) runUndisturbed(ctx context.Context, j spec.Job, number int) (job.Status, error) {
 	if number == 1 {
-		s.Say(">>> Running the job undisturbed, to compare the artifacts.")
+		s.Report.Say(">>> Running the job undisturbed, to compare the artifacts.")
 	} else {
-		s.Say(">>> The artifacts differ. Running it undisturbed once more, to see whether they do so by themselves.")
+		s.Report.Say(">>> The artifacts differ. Running it undisturbed once more, to see whether they do so by themselves.")
 	}
 	j.ID = fmt.Sprintf("%s-undisturbed-%d", j.ID, number)
-	if err := s.Submit(ctx, j); err != nil {
+	if err := s.submit(ctx, j); err != nil {
 		return job.Status{}, err
 	}
-	return s.Follow(ctx, j.ID, func(job.Status) error { return nil })
+	return s.follow(ctx, j.ID, func(job.Status) error { return nil })
 }
 
-func (s Stage) artifacts(ctx context.Context, status job.Status) (map[string]rehearsal.Artifact, error) {
+func (s *Stage) artifacts(ctx context.Context, status job.Status) (map[string]rehearsal.Artifact, error) {
 	if status.Artifacts == nil {
 		return nil, nil
 	}

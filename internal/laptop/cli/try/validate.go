@@ -1,0 +1,56 @@
+package try
+
+import (
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"mayfly.dev/mayfly/internal/laptop/cli/app"
+	"mayfly.dev/mayfly/internal/laptop/draft"
+)
+
+func validateCommand(a *app.App) *cobra.Command {
+	return &cobra.Command{
+		Use:     "validate [FILE]",
+		Short:   "Check a job file without a cloud",
+		Long:    "Check a job file, by default " + draft.DefaultFile + ", without a cloud. With --json, print the job with its defaults filled in, or its problems.",
+		Example: "  mayfly validate job.yaml\n  mayfly validate --json - < job.yaml",
+		Args:    cobra.MaximumNArgs(1),
+		RunE: func(_ *cobra.Command, args []string) error {
+			args = append(args, draft.DefaultFile)
+			source, err := draft.Load(a.Env, a.Stdin, draft.Request{File: args[0]})
+			if err != nil {
+				return err
+			}
+			stages, err := source.Stages()
+			if err != nil {
+				return err
+			}
+			for _, stage := range stages {
+				if err := validate(a, stage); err != nil {
+					return err
+				}
+			}
+			if !a.JSON {
+				a.Print("%s is valid.", args[0])
+			}
+			return nil
+		},
+	}
+}
+
+func validate(a *app.App, source draft.Source) error {
+	job, err := source.Parse(a.Target().WholeMarket())
+	if err != nil {
+		return a.WithProblems(err)
+	}
+	if dir, isLocal := source.LocalWorkdir(job); isLocal {
+		if info, err := os.Stat(a.Env.Path(dir)); err != nil || !info.IsDir() {
+			a.Say("Note: the workdir %s is not a folder on this machine.", dir)
+		}
+	}
+	if a.JSON {
+		return a.PrintJSON(job.WithDefaults())
+	}
+	return nil
+}

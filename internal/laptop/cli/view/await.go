@@ -1,0 +1,78 @@
+package view
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"syscall"
+
+	"mayfly.dev/mayfly/internal/core/job"
+	"mayfly.dev/mayfly/internal/core/show"
+	"mayfly.dev/mayfly/internal/laptop/cli/app"
+	"mayfly.dev/mayfly/internal/laptop/client"
+	"mayfly.dev/mayfly/internal/laptop/follow"
+)
+
+// Await follows a job to its end, sums it up and returns the verdict. It prints the job's output unless output is nil.
+func Await(ctx context.Context, a *app.App, c *client.Client, id string, output *follow.Output) error {
+	defer a.OutliveClosedPipes()()
+	status, err := follow.ToEnd(ctx, c, id, a, output)
+	switch {
+	case err == nil || status.State == job.Rejected:
+		summarise(ctx, a, c, status, output == nil || !app.IsTerminal(output.To))
+		err = app.Verdict(status)
+	case errors.Is(err, client.ErrNoJob):
+		return err
+	case errors.Is(ctx.Err(), context.DeadlineExceeded):
+		err = app.ExitError{Status: app.ExitWaitTimeout, Message: "the wait timed out. " + a.GoesOn(id)}
+	case ctx.Err() != nil:
+		return a.Detached(id)
+	case errors.Is(err, syscall.EPIPE):
+		return a.PipeClosed(status)
+	default:
+		return fmt.Errorf("%w\n%s", err, a.GoesOn(id))
+	}
+	if a.JSON && status.ID != "" {
+		err = errors.Join(err, a.PrintJSON(status))
+	}
+	return err
+}
+
+// summarise gives the ending: the verdict, the cause of a failure, the cost, and what to do next.
+func summarise(ctx context.Context, a *app.App, c *client.Client, status job.Status, withLastLines bool) {
+	switch status.State {
+	case job.Rejected:
+		a.Say("Job %s was rejected:\n%s", status.ID, status.Message)
+		return
+	case job.Failed:
+		a.Say("\nJob %s failed (%s): %s", status.ID, show.Optional(status.Reason, ""), status.Message)
+		if status.ExitCode != nil {
+			a.Say("Exit code: %d", *status.ExitCode)
+		}
+		if lines := follow.LastLines(ctx, c, status); withLastLines && lines != "" {
+			a.Say("%s", lines)
+		}
+	case job.Cancelled:
+		a.Say("\nJob %s was cancelled.", status.ID)
+	default:
+		if status.Tasks != nil {
+			a.Say("\nJob %s succeeded: %s.", status.ID, status.Tasks.Summary)
+		} else {
+			a.Say("\nJob %s succeeded after %s.", status.ID, show.Counted(len(status.Attempts), "attempt"))
+		}
+	}
+	if deadline, _ := Deadline(status); deadline != "" && status.State == job.Succeeded {
+		a.Say("Deadline: %s.", deadline)
+	}
+	if a.Target().IsLocal() {
+		a.Say("Cost: nothing here; on Google Cloud, %s.", Cost(status))
+	} else {
+		a.Say("Cost: %s, for its VMs.", Cost(status))
+	}
+	if !IsTask(status) {
+		a.Say("Compute confirms that its VMs and disks are gone.")
+	}
+	if status.Artifacts != nil {
+		a.Say("Artifacts: %s", a.Command("download %s ./%[1]s", status.ID))
+	}
+}

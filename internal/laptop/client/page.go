@@ -1,0 +1,37 @@
+package client
+
+import (
+	"errors"
+	"iter"
+
+	"mayfly.dev/mayfly/internal/cloud/store"
+	"mayfly.dev/mayfly/internal/core/job"
+)
+
+// Page is the newest jobs.
+type Page struct {
+	Jobs []job.Status
+	// More means that there are older jobs.
+	More bool
+	// Unreadable has an error for each record that was passed over, as one such record must not hide the rest.
+	Unreadable []error
+}
+
+// FirstPage takes up to limit jobs from a sequence such as Client.Jobs or, if limit is 0, all of them.
+func FirstPage(jobs iter.Seq2[job.Status, error], limit uint) (Page, error) {
+	page := Page{Jobs: []job.Status{}}
+	for status, err := range jobs {
+		switch {
+		case errors.Is(err, store.ErrUnreadable):
+			page.Unreadable = append(page.Unreadable, err)
+		case err != nil:
+			return Page{}, err
+		case limit > 0 && uint(len(page.Jobs)) == limit:
+			page.More = true
+			return page, nil
+		default:
+			page.Jobs = append(page.Jobs, status)
+		}
+	}
+	return page, nil
+}

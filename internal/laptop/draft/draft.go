@@ -1,0 +1,114 @@
+// Package draft turns a job file and flags into a job that is ready to submit, and says what it would cost.
+// Nothing here uploads, publishes or bills.
+package draft
+
+import (
+	"cmp"
+	"context"
+	"time"
+
+	"github.com/dustin/go-humanize"
+
+	"mayfly.dev/mayfly/internal/core/admission"
+	"mayfly.dev/mayfly/internal/core/placement"
+	"mayfly.dev/mayfly/internal/core/spec"
+	"mayfly.dev/mayfly/internal/laptop/badinput"
+	"mayfly.dev/mayfly/internal/laptop/profile"
+	"mayfly.dev/mayfly/internal/laptop/progress"
+	"mayfly.dev/mayfly/internal/laptop/workdir"
+)
+
+// pricesLimit is how long the latest prices are waited for.
+const pricesLimit = 5 * time.Second
+
+// Draft is a valid job that has not been submitted.
+type Draft struct {
+	Job spec.Job
+	// Files is the local workdir, if the job has one.
+	Files *workdir.Listing
+
+	market  placement.Market
+	lessons []placement.Lesson
+	caps    admission.Caps
+}
+
+// Drafter checks jobs against the cloud that they are meant for.
+type Drafter struct {
+	Target profile.Target
+	// Report hears of what is valid, and may not do what its writer hopes.
+	Report progress.Reporter
+	// MaxUpload bounds the workdir. It is a size as people write it, such as 5GB.
+	MaxUpload string
+	// ForPreview reads the deployment's latest prices even for a job whose validity does not depend on them.
+	ForPreview bool
+}
+
+// Prepare checks a job and lists its workdir.
+func (p Drafter) Prepare(ctx context.Context, s Source) (Draft, error) {
+	limit, err := humanize.ParseBytes(p.MaxUpload)
+	if err != nil {
+		return Draft{}, badinput.Errorf("--max-upload: %q is not a size; write it like 5GB", p.MaxUpload)
+	}
+	d, err := p.check(ctx, s)
+	if err != nil {
+		return d, err
+	}
+	if caution := d.caution(); caution != "" {
+		p.Report.Say("Note: %s", caution)
+	}
+	if dir, isLocal := s.LocalWorkdir(d.Job); isLocal {
+		d.Files, err = p.listFiles(dir, d.Job, limit)
+	}
+	return d, err
+}
+
+// PrepareAll is Prepare for every job of a file. It returns none unless all are valid.
+func (p Drafter) PrepareAll(ctx context.Context, s Source) ([]Draft, error) {
+	stages, err := s.Stages()
+	if err != nil {
+		return nil, err
+	}
+	drafts := make([]Draft, len(stages))
+	for i, stage := range stages {
+		if drafts[i], err = p.Prepare(ctx, stage); err != nil {
+			return nil, err
+		}
+	}
+	return drafts, nil
+}
+
+// check parses a job, and holds it to the deployment's latest prices if they matter.
+func (p Drafter) check(ctx context.Context, s Source) (Draft, error) {
+	market, profileErr := p.Target.Market()
+	if profileErr != nil {
+		// A mistake in the job is worth hearing of even before a profile is chosen.
+		_, err := s.Parse(p.Target.WholeMarket())
+		return Draft{}, cmp.Or(err, profileErr)
+	}
+	parsed, err := s.parse(spec.Options{Market: market, AnyPrice: true})
+	d := Draft{Job: parsed, market: market}
+	if err == nil && (p.ForPreview || parsed.DependsOnPrices()) {
+		p.addConditions(ctx, &d)
+		_, err = s.Parse(d.market)
+	}
+	return d, err
+}
+
+// addConditions adds the latest prices, lessons and caps, if they can be had. It starts no local cloud for them.
+func (p Drafter) addConditions(ctx context.Context, d *Draft) {
+	ctx, cancel := context.WithTimeout(ctx, pricesLimit)
+	defer cancel()
+	if p.Target.LocalIsDown(ctx) {
+		return
+	}
+	c, err := p.Target.Connect(ctx, profile.Submitter)
+	if err == nil {
+		d.market.Prices, d.lessons, err = c.Conditions(ctx)
+	}
+	if err == nil {
+		d.caps, err = c.Caps(ctx)
+	}
+	if err != nil {
+		p.Report.Say("Note: going by the prices of %s, as the deployment's could not be read: %.200v", d.market.PricesAsOf(), err)
+	}
+}

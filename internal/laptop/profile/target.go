@@ -1,0 +1,109 @@
+package profile
+
+import (
+	"context"
+	"fmt"
+	"strings"
+
+	"mayfly.dev/mayfly/internal/core/placement"
+	"mayfly.dev/mayfly/internal/laptop/client"
+	"mayfly.dev/mayfly/internal/laptop/progress"
+	"mayfly.dev/mayfly/internal/laptop/shell"
+	"mayfly.dev/mayfly/internal/localcloud"
+)
+
+// Target is the cloud that a user has chosen: the local one, or the deployment of a saved profile.
+type Target struct {
+	Env shell.Env
+	// Local chooses the local cloud, whatever the variables say.
+	Local bool
+	// Program is the mayfly binary that runs the local cloud. If it is empty, that is the running program.
+	Program string
+	// Report hears that the local cloud had to be started.
+	Report progress.Reporter
+}
+
+// IsLocal reports whether the local cloud is chosen.
+func (t Target) IsLocal() bool { return t.Local || t.Env.Get(Variable) == LocalName }
+
+// IsChosen reports whether any cloud is.
+func (t Target) IsChosen() bool { return t.Local || t.Env.Get(Variable) != "" }
+
+// Profile finds where jobs go, without connecting. It never guesses: one choice costs money,
+// and the other runs commands on this machine.
+func (t Target) Profile() (Profile, error) {
+	if t.IsLocal() {
+		return Profile{Deployment: localcloud.Deployment()}, nil
+	}
+	if !t.IsChosen() {
+		return Profile{}, fmt.Errorf(`no profile is chosen, so it is not clear which cloud you mean. Either:
+  add --local, or set %[1]s=local, for the free local cloud on this machine; or
+  set %[1]s=NAME for a deployment on Google Cloud, after "mayfly deploy" or "mayfly connect"`, Variable)
+	}
+	home, err := HomeOf(t.Env)
+	if err != nil {
+		return Profile{}, err
+	}
+	return home.Load(t.Env.Get(Variable))
+}
+
+// Market is what the chosen deployment sells, at the catalog's prices and its own rates.
+func (t Target) Market() (placement.Market, error) {
+	chosen, err := t.Profile()
+	if err != nil {
+		return placement.Market{}, err
+	}
+	return t.withTiming(chosen.Market()), nil
+}
+
+// WholeMarket is what any deployment could sell. It needs no profile.
+func (t Target) WholeMarket() placement.Market { return t.withTiming(placement.WholeMarket()) }
+
+func (t Target) withTiming(market placement.Market) placement.Market {
+	if t.IsLocal() {
+		market.Timing = localcloud.Timing
+	}
+	return market
+}
+
+// Role is the part that a user plays on the local cloud. On Google Cloud their own credentials decide.
+type Role int
+
+// The roles.
+const (
+	Submitter Role = iota
+	Operator
+)
+
+// Token returns the role's token for a deployment on a local cloud.
+func (r Role) Token(cloud localcloud.Client, deployment string) string {
+	if r == Operator {
+		return cloud.OperatorToken(deployment)
+	}
+	return cloud.SubmitterToken(deployment)
+}
+
+// Connect reaches the chosen deployment, starting the local cloud if that is the choice.
+func (t Target) Connect(ctx context.Context, role Role) (*client.Client, error) {
+	p, err := t.Profile()
+	if err != nil {
+		return nil, err
+	}
+	if t.IsLocal() {
+		cloud, err := t.StartLocal(ctx)
+		if err != nil {
+			return nil, err
+		}
+		p.Endpoint, p.Token = cloud.Endpoint, role.Token(cloud, p.Name)
+	}
+	c, err := client.New(ctx, p.Access(), p.Deployment)
+	return c, WithSignInAdvice(err)
+}
+
+// WithSignInAdvice adds how to sign in to an error that is about credentials.
+func WithSignInAdvice(err error) error {
+	if err != nil && strings.Contains(err.Error(), "credentials") {
+		return fmt.Errorf("%w\nSign in with \"gcloud auth application-default login\"", err)
+	}
+	return err
+}
