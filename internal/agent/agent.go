@@ -8,6 +8,11 @@ import (
 	"sync/atomic"
 	"time"
 
+	"mayfly.dev/mayfly/internal/agent/counters"
+	"mayfly.dev/mayfly/internal/agent/ending"
+	"mayfly.dev/mayfly/internal/agent/gpu"
+	"mayfly.dev/mayfly/internal/agent/machine"
+	"mayfly.dev/mayfly/internal/agent/orders"
 	"mayfly.dev/mayfly/internal/cloud/logging"
 	"mayfly.dev/mayfly/internal/cloud/store"
 	"mayfly.dev/mayfly/internal/cloud/transfer"
@@ -15,7 +20,7 @@ import (
 )
 
 const (
-	// startPatience is for reaching the metadata server and Storage after boot.
+	// startPatience is for reaching the source of orders and Storage after boot.
 	startPatience = 10 * time.Minute
 	// standbyLimit is how long a successor waits for its order. Its predecessor lives three minutes at most.
 	standbyLimit = 10 * time.Minute
@@ -28,14 +33,14 @@ const (
 
 // Agent runs one VM's attempts.
 type Agent struct {
-	Log      *slog.Logger
-	Metadata Metadata
-	Machine  Machine
-	// Without Gauges no GPU is sampled, and without Metrics no figure goes to Monitoring.
-	Gauges  Gauges
-	Metrics Metrics
+	Log     *slog.Logger
+	Orders  orders.Source
+	Machine machine.Machine
+	// Without GPUs none is sampled, and without Metrics no figure goes to Monitoring.
+	GPUs    gpu.Sampler
+	Metrics gpu.Metrics
 	// Without Counters only the idle key stops a job that does nothing. IdleLimit is zero for spec.DefaultIdle.
-	Counters  Counters
+	Counters  counters.Reader
 	IdleLimit time.Duration
 	// StorageBytes counts what the Machine's buckets move. Without it no traffic is reported.
 	StorageBytes *atomic.Int64
@@ -49,7 +54,8 @@ type Agent struct {
 	Tuning transfer.Tuning
 }
 
-// Run returns when the VM should power off.
+// Run serves the job that Orders assigns, and returns when that has no more use for the VM.
+// All that belongs to the job ends with the call.
 func (a Agent) Run(ctx context.Context) error {
 	return (&agent{Agent: a, bootedAt: a.Now().UTC()}).run(ctx)
 }
@@ -60,18 +66,18 @@ type agent struct {
 	// bootedAt is cleared once an attempt has reported it.
 	bootedAt time.Time
 
-	instance Instance
-	// assignment is the first one read. Only its Order changes later, and that arrives through orders.
+	host orders.Host
+	// assignment is the first one read. Only its Order changes later, and that arrives through nextOrder.
 	assignment protocol.Assignment
-	orders     chan protocol.Order
-	relay      orderRelay
-	buckets    Buckets
+	nextOrder  chan protocol.Order
+	relay      orders.Relay
+	buckets    machine.Buckets
 	bucket     transfer.Bucket
 	reporter   *reporter
-	exporter   *exporter
-	traffic    *trafficMeter
+	exporter   *gpu.Exporter
+	traffic    *counters.TrafficMeter
 	runLimit   *time.Timer
-	// interrupted ends, with an *ending as its cause, when no more work may be done on this VM.
+	// interrupted ends, with an ending as its cause, when no more work may be done on this VM.
 	interrupted context.Context
 	interrupt   context.CancelCauseFunc
 }
@@ -84,31 +90,33 @@ func (a *agent) run(ctx context.Context) error {
 	}
 	a.interrupted, a.interrupt = context.WithCancelCause(ctx)
 	if a.Fault != "" {
-		a.interrupt(broken("the VM failed its checks at boot: %s", a.Fault))
+		a.interrupt(ending.Broken("the VM failed its checks at boot: %s", a.Fault))
 	}
-	context.AfterFunc(a.Shutdown, func() { a.interrupt(broken("the VM was shut down")) })
+	context.AfterFunc(a.Shutdown, func() { a.interrupt(ending.Broken("the VM was shut down")) })
 	a.stopInTime(a.assignment.Order)
-	a.orders = make(chan protocol.Order, 1)
-	a.exporter = a.startExporter(ctx)
+	a.nextOrder = make(chan protocol.Order, 1)
+	a.exporter = gpu.StartExporter(ctx, a.Metrics, a.GPUs, a.assignment.JobID, a.Log)
 	go a.watchOrders(ctx)
 	go a.watchPreemption(ctx)
 	go a.reporter.beat(ctx, a.assignment.HeartbeatName())
 
-	for done, patience := 0, standbyLimit; ; patience = protocol.Linger {
+	done, patience := 0, standbyLimit
+	for {
 		order, ok := a.awaitOrder(done, patience)
 		if !ok {
 			return nil
 		}
 		a.runAttempt(ctx, order)
-		done = order.Attempt
+		done, patience = order.Attempt, protocol.Linger
 	}
 }
 
 // stopInTime sets the moment at which the job is stopped so that it can save, whether or not the controller lives.
 func (a *agent) stopInTime(order protocol.Order) {
-	left, end := a.lifeLeft()-runLimitMargin, broken("the VM reached Compute's run limit")
+	left, end := a.lifeLeft()-runLimitMargin, ending.Broken("the VM reached Compute's run limit")
 	if !order.StopAt.IsZero() {
-		left, end = order.StopAt.Sub(a.Now()), &ending{kind: protocol.EndExpired, message: "stopped to save before the VM's run limit"}
+		left = order.StopAt.Sub(a.Now())
+		end = ending.New(protocol.EndExpired, "stopped to save before the VM's run limit")
 	}
 	if a.runLimit != nil {
 		a.runLimit.Stop()
@@ -121,10 +129,8 @@ func (a *agent) lifeLeft() time.Duration { return a.assignment.DeleteAt.Sub(a.No
 
 // start learns who this VM is, and claims its launch.
 func (a *agent) start(ctx context.Context) (won bool, err error) {
-	err = transfer.Retry(a.Shutdown, startPatience, func() (err error) {
-		a.instance, a.assignment, err = readInstance(a.Shutdown, a.Metadata)
-		return err
-	}, store.ErrUnreadable)
+	read := func() error { return a.readAssignment(a.Shutdown) }
+	err = transfer.Retry(a.Shutdown, startPatience, read, store.ErrUnreadable)
 	if err != nil {
 		return false, err
 	}
@@ -135,10 +141,10 @@ func (a *agent) start(ctx context.Context) (won bool, err error) {
 	}
 	a.bucket = a.buckets(a.assignment.DataBucket)
 	a.reporter = newReporter(a.bucket, a.assignment.ReportName(), a.Log, a.Now)
-	a.traffic = a.startTrafficMeter()
+	a.traffic = counters.StartTrafficMeter(a.Counters, a.StorageBytes, a.assignment.Job)
 	a.reporter.traffic = a.traffic
 
-	mine := protocol.Claim{Version: protocol.Version, InstanceID: a.instance.ID}
+	mine := protocol.Claim{Version: protocol.Version, InstanceID: a.host.ID}
 	mine.BootID, mine.Nonce = a.Machine.Identity()
 	err = transfer.Retry(a.Shutdown, startPatience, func() (err error) {
 		won, err = claim(a.Shutdown, a.bucket, a.assignment.Node, mine)
@@ -169,12 +175,12 @@ func (a *agent) awaitOrder(done int, patience time.Duration) (protocol.Order, bo
 	giveUp := time.After(patience)
 	for {
 		select {
-		case order := <-a.orders:
+		case order := <-a.nextOrder:
 			if order.Attempt > done {
 				return order, true
 			}
 			if order.FetchAhead {
-				a.fetchAhead(order)
+				a.prefetch(order)
 			}
 		case <-a.Shutdown.Done():
 			return protocol.Order{}, false

@@ -3,12 +3,14 @@ package agent
 import (
 	"context"
 	"errors"
-	"fmt"
 	"io/fs"
 	"sync"
 	"sync/atomic"
 	"time"
 
+	"mayfly.dev/mayfly/internal/agent/ending"
+	"mayfly.dev/mayfly/internal/agent/machine"
+	"mayfly.dev/mayfly/internal/agent/sandbox"
 	"mayfly.dev/mayfly/internal/cloud/snapshot"
 	"mayfly.dev/mayfly/internal/cloud/transfer"
 	"mayfly.dev/mayfly/internal/core/protocol"
@@ -34,14 +36,14 @@ type attempt struct {
 	reporter    *reporter
 	interrupted context.Context
 
-	newWorkspace func(Brief) (Workspace, error)
+	newWorkspace func(machine.Attempt) (machine.Workspace, error)
 	// group is set on one of several nodes. The rest is for a task.
 	group     *snapshot.Group
 	slot      int
 	setupTurn chan struct{}
 	onSaved   func(protocol.Snapshot)
 
-	workspace Workspace
+	workspace machine.Workspace
 	// addresses are those of the job's nodes, by rank.
 	addresses []string
 	// restored is the snapshot that the attempt starts from.
@@ -51,20 +53,26 @@ type attempt struct {
 	outcome snapshot.Outcome
 	// beforeSignal, if set, is called while the job is frozen, before each wave of signals and before the kill.
 	beforeSignal func()
-	// lastWords counts the writes that go on beside the job's stop, and must come before the VM's final report.
+	// finalWrites counts the writes that go on beside the job's stop, and must come before the VM's final report.
 	// Tasks share their lane's, so that the next one need not wait.
-	lastWords *sync.WaitGroup
+	finalWrites *sync.WaitGroup
+}
+
+func (a *agent) newAttempt(order protocol.Order) *attempt {
+	return &attempt{
+		agent: a, order: order, job: a.assignment.Job, assignment: a.assignment, reporter: a.reporter,
+		interrupted: a.interrupted, newWorkspace: a.Machine.Workspace, finalWrites: &sync.WaitGroup{},
+	}
 }
 
 func (a *agent) runAttempt(ctx context.Context, order protocol.Order) {
 	a.reporter.update(func(r *protocol.Report) {
-		*r = protocol.Report{Attempt: order.Attempt, Phase: protocol.PhasePreparing, Noticed: r.Noticed, VMImage: a.instance.Image}
+		*r = protocol.Report{
+			Attempt: order.Attempt, Phase: protocol.PhasePreparing, Noticed: r.Noticed, VMImage: a.host.Image,
+		}
 		r.Start.BootedAt, a.bootedAt = a.bootedAt, time.Time{}
 	})
-	t := &attempt{
-		agent: a, order: order, job: a.assignment.Job, assignment: a.assignment, reporter: a.reporter, interrupted: a.interrupted,
-		newWorkspace: a.Machine.Workspace, lastWords: &sync.WaitGroup{},
-	}
+	t := a.newAttempt(order)
 	if t.job.Nodes > 1 {
 		defer t.joinGroup()()
 	}
@@ -73,26 +81,26 @@ func (a *agent) runAttempt(ctx context.Context, order protocol.Order) {
 		run = t.runShift
 	}
 	end := run(ctx)
-	t.lastWords.Wait()
+	t.finalWrites.Wait()
 	t.finish(end)
 	if err := a.reporter.send(ctx); err != nil {
 		a.Log.Error("final report not sent", "error", err)
 	}
 }
 
-func (t *attempt) finish(end ending) {
-	t.Machine.Leave(t.assignment.JobID)
-	message := t.reporter.presentable(end.message)
-	t.reporter.log.Info("attempt ended", "attempt", t.order.Attempt, "ending", end.kind, "detail", message)
-	t.reporter.update(func(r *protocol.Report) { r.Ending, r.ExitCode, r.Message = end.kind, end.exitCode, message })
+func (t *attempt) finish(end ending.Ending) {
+	t.Machine.Release(t.assignment.JobID)
+	message := t.reporter.presentable(end.Message)
+	t.reporter.log.Info("attempt ended", "attempt", t.order.Attempt, "ending", end.Kind, "detail", message)
+	t.reporter.update(func(r *protocol.Report) { r.Ending, r.ExitCode, r.Message = end.Kind, end.ExitCode, message })
 }
 
-// blame takes an error for what an interruption has led to, if there was one.
-func (t *attempt) blame(err error) ending {
+// blame returns the ending for an error. After an interruption the error is taken for its effect, and the cause counts.
+func (t *attempt) blame(err error) ending.Ending {
 	if t.interrupted.Err() != nil {
 		err = context.Cause(t.interrupted)
 	}
-	return endingOf(err)
+	return ending.Of(err)
 }
 
 func (t *attempt) artifactPrefix() string {
@@ -100,18 +108,20 @@ func (t *attempt) artifactPrefix() string {
 }
 
 func (t *attempt) mover(patience time.Duration) transfer.Mover {
-	return transfer.Mover{Bucket: t.bucket, Tuning: t.Tuning, Patience: patience, Scratch: protocol.PartPrefix(t.job.ID, t.order.Attempt)}
+	return transfer.Mover{
+		Bucket: t.bucket, Tuning: t.Tuning, Patience: patience, Scratch: protocol.PartPrefix(t.job.ID, t.order.Attempt),
+	}
 }
 
 // run returns once the job's processes are gone and all that they left is stored.
-func (t *attempt) run(ctx context.Context) ending {
+func (t *attempt) run(ctx context.Context) ending.Ending {
 	if err := t.prepare(t.interrupted); err != nil {
 		return t.blame(err)
 	}
-	box, err := t.workspace.Open(ctx, Start{Restored: t.restored.Resume, Addresses: t.addresses})
+	box, err := t.workspace.Open(ctx, machine.Start{Restored: t.restored.Resume, Addresses: t.addresses})
 	if err != nil {
 		t.workspace.FinishLog()
-		return endingOf(err)
+		return ending.Of(err)
 	}
 	// Only now: opening may change the restored files' modes, which would pass for news.
 	saving := t.startSaving(ctx, box)
@@ -121,15 +131,15 @@ func (t *attempt) run(ctx context.Context) ending {
 	var uploads sync.WaitGroup
 	uploads.Go(t.workspace.FinishLog)
 	defer uploads.Wait()
-	if end.kind == protocol.EndSucceeded {
+	if end.Kind == protocol.EndSucceeded {
 		return t.publish(ctx, saving, end)
 	}
 	saveLimit := publishPatience
-	if end.kind == protocol.EndCancelled {
+	if end.Kind == protocol.EndCancelled {
 		saveLimit = cancelledSaveLimit
 	}
 	uploads.Go(func() { _ = saving.finish(ctx, t.outcome, saveLimit) }) // The saver has warned of it.
-	switch end.kind {
+	switch end.Kind {
 	case protocol.EndFailed, protocol.EndTimedOut, protocol.EndIdle, protocol.EndCancelled:
 		t.salvage()
 	}
@@ -137,19 +147,19 @@ func (t *attempt) run(ctx context.Context) ending {
 }
 
 // execute runs setup and then run in one sandbox, and leaves no process behind.
-func (t *attempt) execute(ctx context.Context, box Sandbox) ending {
+func (t *attempt) execute(ctx context.Context, box sandbox.Sandbox) ending.Ending {
 	defer t.kill(box)
 	passTurn := t.awaitSetupTurn()
 	defer passTurn()
 
 	stop, cancel := context.WithTimeoutCause(t.interrupted, time.Duration(t.order.TimeLeft),
-		&ending{kind: protocol.EndTimedOut, message: fmt.Sprintf("the job reached its timeout of %s", t.job.Timeout)})
+		ending.New(protocol.EndTimedOut, "the job reached its timeout of %s", t.job.Timeout))
 	defer cancel()
 	t.reporter.startClock()
 	defer t.reporter.stopClock()
 	stop, finishIdleWatch := t.watchIdle(stop, box)
 
-	end := ending{kind: protocol.EndSucceeded}
+	end := ending.Ending{Kind: protocol.EndSucceeded}
 	if !t.job.Setup.IsZero() {
 		began := time.Now()
 		end = t.step(ctx, stop, box, protocol.PhaseSetup, "setup", t.job.Setup)
@@ -157,7 +167,7 @@ func (t *attempt) execute(ctx context.Context, box Sandbox) ending {
 		end = t.awaitOthers(stop, "set-up", end)
 		t.reporter.update(func(r *protocol.Report) { r.Start.Setup = since(began) })
 	}
-	if end.kind == protocol.EndSucceeded {
+	if end.Kind == protocol.EndSucceeded {
 		stop, finishWatch := t.watchGPUs(ctx, stop)
 		// What it leaves running may be serving the other nodes.
 		end = t.awaitOthers(stop, "done", t.step(ctx, stop, box, protocol.PhaseRunning, "the command", t.job.Run))
@@ -166,7 +176,7 @@ func (t *attempt) execute(ctx context.Context, box Sandbox) ending {
 	finishIdleWatch()
 	t.warnGroup(ctx, end)
 	t.outcome = outcomeOf(end)
-	if end.kind == protocol.EndSucceeded || end.kind == protocol.EndFailed {
+	if end.Kind == protocol.EndSucceeded || end.Kind == protocol.EndFailed {
 		t.terminate(ctx, box, strayGrace)
 		return end
 	}
@@ -191,27 +201,30 @@ func (t *attempt) awaitSetupTurn() (pass func()) {
 
 // step runs one command until it exits or stop ends. Only a command that exits before any signal
 // is sent can succeed: many exit 0 on SIGTERM.
-func (t *attempt) step(ctx, stop context.Context, box Sandbox, phase protocol.Phase, name string, command spec.Command) ending {
+func (t *attempt) step(
+	ctx, stop context.Context, box sandbox.Sandbox, phase protocol.Phase, name string, command spec.Command,
+) ending.Ending {
 	if stop.Err() != nil {
-		return endingOf(context.Cause(stop))
+		return ending.Of(context.Cause(stop))
 	}
-	t.traffic.enter(phase)
+	t.traffic.Enter(phase)
 	at := t.Now().UTC()
 	exited, err := box.Start(command)
 	if err != nil {
-		return *broken("start %s: %v", name, err)
+		return *ending.Broken("start %s: %v", name, err)
 	}
 	t.reporter.post(ctx, func(r *protocol.Report) {
-		if r.Phase = phase; phase == protocol.PhaseRunning {
+		r.Phase = phase
+		if phase == protocol.PhaseRunning {
 			r.CommandAt = at
 		}
 	})
 
-	var exit Exit
+	var exit sandbox.Exit
 	select {
 	case exit = <-exited:
 	case <-stop.Done():
-		return endingOf(context.Cause(stop))
+		return ending.Of(context.Cause(stop))
 	}
 	// A shutdown can signal every process at once, and the job may hear it, and exit, before we do.
 	select {
@@ -220,21 +233,21 @@ func (t *attempt) step(ctx, stop context.Context, box Sandbox, phase protocol.Ph
 	}
 	if t.Shutdown.Err() != nil {
 		<-stop.Done()
-		return endingOf(context.Cause(stop))
+		return ending.Of(context.Cause(stop))
 	}
 	switch {
 	case exit.Code == 0:
-		return ending{kind: protocol.EndSucceeded, exitCode: &exit.Code}
+		return ending.Ending{Kind: protocol.EndSucceeded, ExitCode: &exit.Code}
 	case !box.Intact():
-		return *broken("the container died under %s", name)
+		return *ending.Broken("the container died under %s", name)
 	default:
-		return ending{kind: protocol.EndFailed, exitCode: &exit.Code, message: name + " " + exit.How}
+		return ending.Ending{Kind: protocol.EndFailed, ExitCode: &exit.Code, Message: name + " " + exit.How}
 	}
 }
 
 // publish stores the job's last state, which another job may start from, and then the output directory.
 // A preemption does not stop it: the work is done, and there may be time.
-func (t *attempt) publish(ctx context.Context, saving *saving, success ending) ending {
+func (t *attempt) publish(ctx context.Context, saving *saving, success ending.Ending) ending.Ending {
 	publishing := func(r *protocol.Report) { r.Phase = protocol.PhasePublishing }
 	t.reporter.update(publishing)
 	// Storage takes one write a second for a name, and the final report is usually moments away.
@@ -243,7 +256,7 @@ func (t *attempt) publish(ctx context.Context, saving *saving, success ending) e
 	uploading, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	defer context.AfterFunc(t.interrupted, func() {
-		if cause := context.Cause(t.interrupted); endingOf(cause).kind == protocol.EndCancelled {
+		if cause := context.Cause(t.interrupted); ending.Of(cause).Kind == protocol.EndCancelled {
 			cancel(cause)
 		}
 	})()
@@ -259,10 +272,10 @@ func (t *attempt) publish(ctx context.Context, saving *saving, success ending) e
 	case err == nil:
 		return success
 	case uploading.Err() != nil:
-		return endingOf(context.Cause(uploading))
+		return ending.Of(context.Cause(uploading))
 	case onDisk:
-		return *unmet("the command exited 0, but its output directory cannot be read: %v", err)
+		return *ending.Unmet("the command exited 0, but its output directory cannot be read: %v", err)
 	default:
-		return *broken("the command exited 0, but its artifacts could not be stored: %v", err)
+		return *ending.Broken("the command exited 0, but its artifacts could not be stored: %v", err)
 	}
 }

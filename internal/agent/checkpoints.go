@@ -1,16 +1,13 @@
 package agent
 
 import (
-	"bytes"
 	"context"
-	"os"
-	"path/filepath"
 	"slices"
-	"strings"
 	"sync/atomic"
 	"time"
-	"unicode"
 
+	"mayfly.dev/mayfly/internal/agent/ending"
+	"mayfly.dev/mayfly/internal/agent/sandbox"
 	"mayfly.dev/mayfly/internal/cloud/snapshot"
 	"mayfly.dev/mayfly/internal/core/protocol"
 	"mayfly.dev/mayfly/internal/core/spec"
@@ -30,7 +27,7 @@ type saving struct {
 }
 
 // startSaving comes before the job's first command.
-func (t *attempt) startSaving(ctx context.Context, box Sandbox) *saving {
+func (t *attempt) startSaving(ctx context.Context, box sandbox.Sandbox) *saving {
 	saver := &snapshot.Saver{
 		Mover:  t.mover(savePatience),
 		Source: t.workspace.Watch(box.Freeze, t.hasCommitted()),
@@ -58,7 +55,7 @@ func (t *attempt) startSaving(ctx context.Context, box Sandbox) *saving {
 	go func() {
 		defer close(s.unsaved)
 		if t.group != nil {
-			if !saver.Lead(mayGoOn, jobAlive, s.succeeded.Load) {
+			if leads := saver.Lead(mayGoOn, jobAlive, s.succeeded.Load); !leads {
 				return
 			}
 			defer saver.Close(ctx, reportPatience)
@@ -72,7 +69,7 @@ func (t *attempt) startSaving(ctx context.Context, box Sandbox) *saving {
 // hasCommitted reports whether the job itself has committed a checkpoint before, unlike the one that it started from.
 func (t *attempt) hasCommitted() bool {
 	return slices.ContainsFunc(t.order.Restore, func(s protocol.Snapshot) bool {
-		return s.Layout == snapshot.LayoutCommitted && isOwn(s.Origin(), t.job.ID)
+		return s.Layout == snapshot.LayoutCommitted && snapshot.BelongsTo(s.Origin(), t.job.ID)
 	})
 }
 
@@ -90,8 +87,8 @@ func (s *saving) finish(ctx context.Context, outcome snapshot.Outcome, limit tim
 	return err
 }
 
-func outcomeOf(end ending) snapshot.Outcome {
-	switch end.kind {
+func outcomeOf(end ending.Ending) snapshot.Outcome {
+	switch end.Kind {
 	case protocol.EndSucceeded:
 		return snapshot.Succeeded
 	case protocol.EndFailed:
@@ -116,28 +113,11 @@ func (t *attempt) tidyEarlierAttempts(ctx context.Context) (stop func()) {
 	ctx, cancel := context.WithCancel(ctx)
 	if t.order.Attempt > 1 && t.assignment.Rank == 0 {
 		go func() {
-			if err := snapshot.Tidy(ctx, t.bucket, t.job.ID, t.order.Attempt-1, t.order.Kept()); err != nil && ctx.Err() == nil {
+			err := snapshot.Tidy(ctx, t.bucket, t.job.ID, t.order.Attempt-1, t.order.Kept())
+			if err != nil && ctx.Err() == nil {
 				t.Log.Warn("earlier attempts not tidied", "error", err)
 			}
 		}()
 	}
 	return cancel
-}
-
-// maxScript bounds a file that is searched for the commit file's name.
-const maxScript = 1 << 20
-
-// usesCommits reports whether the job's commands, or the scripts that they name, speak of the commit file.
-// Until its first commit, nothing else tells such a job from one that leaves its checkpoints to be recognised.
-func usesCommits(job spec.Job, workdir string) bool {
-	text := strings.Join(slices.Concat([]string{job.Setup.Script, job.Run.Script}, job.Setup.Argv, job.Run.Argv), " ")
-	words := strings.FieldsFunc(text, func(r rune) bool { return unicode.IsSpace(r) || strings.ContainsRune(`"';&|()`, r) })
-	return strings.Contains(text, snapshot.CommitFile) || slices.ContainsFunc(words, func(word string) bool {
-		path := filepath.Join(workdir, word)
-		if info, err := os.Stat(path); err != nil || !filepath.IsLocal(word) || !info.Mode().IsRegular() || info.Size() > maxScript {
-			return false
-		}
-		script, _ := os.ReadFile(path) // What cannot be read cannot be run.
-		return bytes.Contains(script, []byte(snapshot.CommitFile))
-	})
 }

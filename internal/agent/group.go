@@ -10,6 +10,7 @@ import (
 	"sync"
 	"time"
 
+	"mayfly.dev/mayfly/internal/agent/ending"
 	"mayfly.dev/mayfly/internal/cloud/snapshot"
 	"mayfly.dev/mayfly/internal/cloud/store"
 	"mayfly.dev/mayfly/internal/cloud/transfer"
@@ -26,9 +27,9 @@ func (t *attempt) joinGroup() (leave func()) {
 	deserted := make(chan struct{})
 	desert := sync.OnceFunc(func() { close(deserted) })
 	t.group = &snapshot.Group{Prefix: t.assignment.GroupPrefix(t.order.Attempt), Rank: t.assignment.Rank, Nodes: t.job.Nodes, Deserted: deserted}
-	t.relay.listen(t.order.Attempt, func(order protocol.Order) {
+	t.relay.Listen(t.order.Attempt, func(order protocol.Order) {
 		if order.Halt > 0 {
-			halt(&ending{kind: protocol.EndHalted, message: "stopped, as another node had ended", grace: time.Duration(order.Halt)})
+			halt(&ending.Ending{Kind: protocol.EndHalted, Message: "stopped, as another node had ended", Grace: time.Duration(order.Halt)})
 		}
 		if order.Deserted {
 			desert()
@@ -70,26 +71,26 @@ func (t *attempt) meet(ctx context.Context, stage, word string) ([]string, error
 func (t *attempt) meetInTime(ctx context.Context, stage, word string) ([]string, error) {
 	if t.group != nil {
 		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeoutCause(ctx, meetPatience, broken("the other nodes were not ready %.0f minutes after this one", meetPatience.Minutes()))
+		ctx, cancel = context.WithTimeoutCause(ctx, meetPatience, ending.Broken("the other nodes were not ready %.0f minutes after this one", meetPatience.Minutes()))
 		defer cancel()
 	}
 	return t.meet(ctx, stage, word)
 }
 
 // awaitOthers keeps a node whose step has succeeded until every node's has.
-func (t *attempt) awaitOthers(ctx context.Context, stage string, own ending) ending {
-	if own.kind != protocol.EndSucceeded {
+func (t *attempt) awaitOthers(ctx context.Context, stage string, own ending.Ending) ending.Ending {
+	if own.Kind != protocol.EndSucceeded {
 		return own
 	}
 	if _, err := t.meet(ctx, stage, "yes"); err != nil {
-		return endingOf(err)
+		return ending.Of(err)
 	}
 	return own
 }
 
 // warnGroup lets the controller stop the other nodes now, as this one's last save needs their parts.
-func (t *attempt) warnGroup(ctx context.Context, end ending) {
-	if t.group != nil && end.kind != protocol.EndSucceeded && end.kind != protocol.EndHalted {
-		t.reporter.post(ctx, func(r *protocol.Report) { r.Leaving, r.LeavingAt = end.kind, t.Now().UTC() })
+func (t *attempt) warnGroup(ctx context.Context, end ending.Ending) {
+	if t.group != nil && end.Kind != protocol.EndSucceeded && end.Kind != protocol.EndHalted {
+		t.reporter.post(ctx, func(r *protocol.Report) { r.Leaving, r.LeavingAt = end.Kind, t.Now().UTC() })
 	}
 }

@@ -1,5 +1,7 @@
 // Package agent runs on the VM. It claims its launch, runs each attempt that the controller orders,
 // and reports. When it exits the VM powers off: that is the work of whatever started it.
+//
+// This package holds the life of a VM and of an attempt. Each package below it has one duty, and knows nothing of this one.
 package agent
 
 import (
@@ -14,7 +16,13 @@ import (
 	"syscall"
 	"time"
 
+	"mayfly.dev/mayfly/internal/agent/counters"
+	"mayfly.dev/mayfly/internal/agent/gpu"
+	"mayfly.dev/mayfly/internal/agent/jobdir"
+	"mayfly.dev/mayfly/internal/agent/metadata"
 	"mayfly.dev/mayfly/internal/agent/proctree"
+	"mayfly.dev/mayfly/internal/agent/sandbox"
+	"mayfly.dev/mayfly/internal/agent/workspace"
 	"mayfly.dev/mayfly/internal/cloud/cloudapi"
 	"mayfly.dev/mayfly/internal/cloud/logging"
 	"mayfly.dev/mayfly/internal/cloud/monitoring"
@@ -48,44 +56,61 @@ const FaultVariable = "MAYFLY_AGENT_FAULT"
 
 // Main runs the agent and returns its exit status.
 func Main() int {
-	log, work := logging.New(os.Stderr), serve
-	if os.Getenv(keeperVariable) != "" {
-		work = func(*slog.Logger) error { return keep() }
+	log := logging.New(os.Stderr)
+	var err error
+	if sandbox.IsSubreaper() {
+		err = sandbox.RunSubreaper()
+	} else {
+		err = serve(log)
 	}
-	if err := work(log); err != nil {
+	if err != nil {
 		log.Error("agent failed", "error", err)
 		return 1
 	}
 	return 0
 }
 
+// serve puts the real parts together, and runs the agent on them.
 func serve(log *slog.Logger) error {
 	shutdown, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM)
 	defer stop()
-	disk, root, fault := cmp.Or(os.Getenv(DiskVariable), "/mnt/mayfly"), os.Getenv(RootVariable), os.Getenv(FaultVariable)
-	if root == "" {
-		if err := mountRoot(disk, usualRoot); err != nil {
-			fault = cmp.Or(fault, err.Error())
-		}
-	}
-	storageBytes := new(atomic.Int64)
-	machine := thisMachine{
-		access:     cloudapi.FromMetadata().Counting(storageBytes),
-		site:       NewSite(cmp.Or(root, usualRoot), filepath.Base(disk)),
-		sharesRoot: root != "",
-		headStart:  &headStart{},
-		gcsfuse:    strings.Split(cmp.Or(os.Getenv(GcsfuseVariable), "gcsfuse"), "\n"),
-	}
-	if standIn := os.Getenv(NvidiaSMIVariable); standIn != "" {
-		machine.driver.standIn = strings.Split(standIn, "\n")
-	}
 	if err := proctree.Adopt(); err != nil {
 		return err
 	}
+	fault := os.Getenv(FaultVariable)
+	root, err := jobsRoot()
+	if err != nil {
+		fault = cmp.Or(fault, err.Error())
+	}
+	var driver gpu.Driver
+	if standIn := os.Getenv(NvidiaSMIVariable); standIn != "" {
+		driver.StandIn = strings.Split(standIn, "\n")
+	}
+	storageBytes := new(atomic.Int64)
+	access := cloudapi.FromMetadata().Counting(storageBytes)
+	gcsfuse := strings.Split(cmp.Or(os.Getenv(GcsfuseVariable), "gcsfuse"), "\n")
 	idleLimit, _ := time.ParseDuration(os.Getenv(IdleLimitVariable)) // Without one the default holds.
+
 	return Agent{
-		Log: log, Metadata: metadataServer{}, Machine: machine, Now: time.Now, Shutdown: shutdown, Fault: fault,
-		Gauges: newGauges(machine.driver, cmp.Or(os.Getenv(KernelLogVariable), "/dev/kmsg")), Metrics: monitoring.Writer{Access: machine.access},
-		Counters: kernelCounters(cmp.Or(os.Getenv(CountersVariable), "/proc")), IdleLimit: idleLimit, StorageBytes: storageBytes,
+		Log:          log,
+		Orders:       metadata.Source{Server: metadata.Client{}},
+		Machine:      &workspace.Machine{Access: access, Root: root, Driver: driver, Gcsfuse: gcsfuse},
+		GPUs:         gpu.NewSampler(driver, cmp.Or(os.Getenv(KernelLogVariable), "/dev/kmsg")),
+		Metrics:      monitoring.Writer{Access: access},
+		Counters:     counters.Proc(cmp.Or(os.Getenv(CountersVariable), "/proc")),
+		IdleLimit:    idleLimit,
+		StorageBytes: storageBytes,
+		Now:          time.Now,
+		Shutdown:     shutdown,
+		Fault:        fault,
 	}.Run(context.Background())
+}
+
+// jobsRoot returns a root even with an error, as the agent must still claim its launch to report that the VM is unfit.
+func jobsRoot() (*jobdir.Root, error) {
+	disk := cmp.Or(os.Getenv(DiskVariable), "/mnt/mayfly")
+	if shared := os.Getenv(RootVariable); shared != "" {
+		return jobdir.NewSharedRoot(shared, filepath.Base(disk)), nil
+	}
+	return jobdir.NewRoot(filepath.Base(disk)), jobdir.MountRoot(disk)
 }

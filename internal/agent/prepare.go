@@ -5,57 +5,69 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
+	"syscall"
 	"time"
 
 	"golang.org/x/sync/errgroup"
 
+	"mayfly.dev/mayfly/internal/agent/ending"
+	"mayfly.dev/mayfly/internal/agent/machine"
 	"mayfly.dev/mayfly/internal/cloud/snapshot"
 	"mayfly.dev/mayfly/internal/core/protocol"
 )
 
-// fetchPatience is how long anything that the job needs is tried again.
-const fetchPatience = 10 * time.Minute
+const fetchPatience = machine.FetchPatience
 
 // prepare gathers all that the job needs, side by side, as the GPUs bill meanwhile.
 func (t *attempt) prepare(ctx context.Context) (err error) {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
-	if t.workspace, err = t.newWorkspace(t.brief()); err != nil {
+	if t.workspace, err = t.newWorkspace(t.describe()); err != nil {
 		return err
 	}
 	group, fetching := errgroup.WithContext(ctx)
 	group.Go(func() error { return t.restore(fetching) })
 	group.Go(func() error {
 		began := time.Now()
-		defer t.reporter.update(func(r *protocol.Report) { r.Start.Fetch, r.Start.InputBytes = since(began), t.fetched.Load() })
+		defer t.reporter.update(func(r *protocol.Report) {
+			r.Start.Fetch, r.Start.InputBytes = since(began), t.fetched.Load()
+		})
 		return t.workspace.Fetch(fetching)
 	})
-	if err = group.Wait(); err == nil {
-		err = t.settle()
+	err = group.Wait()
+	if err == nil {
+		err = t.arrange()
 	}
 	if err == nil {
-		t.addresses, err = t.meetInTime(ctx, "ready", t.instance.Address)
+		t.addresses, err = t.meetInTime(ctx, "ready", t.host.Address)
 	}
 	return blameDisk(err)
 }
 
-// settle gives the job its directories and, if it goes on from a checkpoint, its resume_args.
-func (t *attempt) settle() error {
-	resumeFrom, err := t.workspace.Settle(t.restored)
+// arrange gives the job its directories and, if it goes on from a checkpoint, its resume_args.
+func (t *attempt) arrange() error {
+	resumeFrom, err := t.workspace.Arrange(t.restored)
 	if err != nil || t.restored.Resume == "" {
 		return err
 	}
 	if t.job.Run, err = t.job.Resumed(resumeFrom); err != nil {
-		return unmet("resume_args: %v", err)
+		return ending.Unmet("resume_args: %v", err)
 	}
 	return nil
 }
 
-func (t *attempt) brief() Brief {
-	brief := Brief{
-		Assignment: t.assignment, Instance: t.instance, Buckets: t.buckets, Slot: t.slot,
+// ownAssignment is the assignment with this attempt's order in it.
+func (t *attempt) ownAssignment() protocol.Assignment {
+	assignment := t.assignment
+	assignment.Order = t.order
+	return assignment
+}
+
+// describe returns what the machine needs to know of the attempt.
+func (t *attempt) describe() machine.Attempt {
+	return machine.Attempt{
+		Assignment: t.ownAssignment(), Host: t.host, Buckets: t.buckets, Slot: t.slot,
 		LogPrefix:   protocol.LogPrefix(t.job.ID, t.order.Attempt, t.assignment.Rank),
 		Interrupted: t.interrupted.Done(), ShuttingDown: t.Shutdown.Done(),
 		Warn: t.reporter.warn, Hide: t.reporter.hide, Fetched: func(bytes int64) { t.fetched.Add(bytes) },
@@ -64,17 +76,16 @@ func (t *attempt) brief() Brief {
 			return t.reporter.send(ctx)
 		},
 	}
-	brief.Order = t.order
-	return brief
 }
 
 // restore brings back the newest snapshot that proves whole on every node.
 func (t *attempt) restore(ctx context.Context) error {
 	began := time.Now()
-	restorer := snapshot.Restorer{Mover: t.mover(fetchPatience), Target: t.workspace.RestoreTarget(ctx), Rank: t.assignment.Rank, Nodes: t.job.Nodes}
+	restorer := t.restorer()
+	restorer.Target = t.workspace.RestoreTarget(ctx)
 	for i, candidate := range snapshot.Restorable(t.order.Restore) {
 		//mutant:restore-output
-		restorer.WithoutOutput = !isOwn(candidate.Prefix, t.job.ID)
+		restorer.WithoutOutput = !snapshot.BelongsTo(candidate.Prefix, t.job.ID)
 		restored, err := restorer.Restore(ctx, candidate)
 		if errors.Is(err, snapshot.ErrDamaged) {
 			t.reporter.warn(err.Error() + "; falling back")
@@ -98,14 +109,25 @@ func (t *attempt) restore(ctx context.Context) error {
 	}
 	if t.job.ResumeFrom != "" {
 		// Starting from nothing would be another job than the one asked for.
-		return unmet("resume_from: no checkpoint of job %q could be restored", t.job.ResumeFrom)
+		return ending.Unmet("resume_from: no checkpoint of job %q could be restored", t.job.ResumeFrom)
 	}
 	return nil
 }
 
-// isOwn tells a snapshot of a job, or of one that it is a retry of, from one that resume_from names.
-func isOwn(prefix, id string) bool {
-	original, _, _ := strings.Cut(id, ".")
-	dir := strings.TrimSuffix(protocol.JobSnapshotPrefix(original), "/")
-	return strings.HasPrefix(prefix, dir+"/") || strings.HasPrefix(prefix, dir+".")
+func (t *attempt) restorer() snapshot.Restorer {
+	return snapshot.Restorer{Mover: t.mover(fetchPatience), Rank: t.assignment.Rank, Nodes: t.job.Nodes}
+}
+
+// prefetch obeys an order to download ahead, while the job's previous VM is still saving.
+func (a *agent) prefetch(order protocol.Order) {
+	t := a.newAttempt(order)
+	a.Machine.Prefetch(a.interrupted, t.describe(), t.restorer())
+}
+
+// blameDisk is for an error from before the command, when only what the job asked for can have filled the disk.
+func blameDisk(err error) error {
+	if errors.Is(err, syscall.ENOSPC) {
+		return ending.Unmet("the disk is full; raise the job's disk: %v", err)
+	}
+	return err
 }

@@ -11,6 +11,8 @@ import (
 
 	"github.com/googleapis/gax-go/v2"
 
+	"mayfly.dev/mayfly/internal/agent/counters"
+	"mayfly.dev/mayfly/internal/agent/secrets"
 	"mayfly.dev/mayfly/internal/cloud/store"
 	"mayfly.dev/mayfly/internal/cloud/transfer"
 	"mayfly.dev/mayfly/internal/core/protocol"
@@ -38,13 +40,13 @@ type reporter struct {
 	// pace is the least time between two writes.
 	pace time.Duration
 	// traffic is nil for a task, whose lane reports the whole VM's.
-	traffic *trafficMeter
+	traffic *counters.TrafficMeter
 
 	mu      sync.Mutex
 	report  protocol.Report
 	changes int
 	// hidden holds the forms of the job's secrets, once they are known.
-	hidden [][]byte
+	hidden secrets.Forms
 	// started is when the attempt's first command started; it is zero while none runs.
 	started time.Time
 	// tasks holds the reporters of a lane's running tasks, by index.
@@ -106,7 +108,8 @@ func (r *reporter) write(ctx context.Context) error {
 	}
 	report, changes := r.current()
 	generation, err := store.WriteJSON(ctx, r.objects, r.name, r.document(report), r.generation)
-	if r.writtenAt = time.Now(); err == nil {
+	r.writtenAt = time.Now()
+	if err == nil {
 		r.generation, r.sent = generation, changes
 	} else if errors.Is(err, store.ErrConflict) {
 		// Nobody else writes it, so one of ours landed unanswered.
@@ -121,7 +124,7 @@ func (r *reporter) current() (protocol.Report, int) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	report := r.report
-	report.Version, report.WrittenAt, report.Traffic = protocol.Version, r.now().UTC(), r.traffic.read()
+	report.Version, report.WrittenAt, report.Traffic = protocol.Version, r.now().UTC(), r.traffic.Read()
 	return report, r.changes
 }
 
@@ -163,7 +166,10 @@ func (r *reporter) setActivity(activity *protocol.Activity) {
 func (r *reporter) heartbeat() protocol.Heartbeat {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	beat := protocol.Heartbeat{Version: protocol.Version, Attempt: r.report.Attempt, Ran: r.ran(), Activity: r.activity, Tasks: map[int]protocol.Heartbeat{}}
+	beat := protocol.Heartbeat{
+		Version: protocol.Version, Attempt: r.report.Attempt, Ran: r.ran(), Activity: r.activity,
+		Tasks: map[int]protocol.Heartbeat{},
+	}
 	for index, task := range r.tasks {
 		beat.Tasks[index] = task.heartbeat()
 	}
@@ -199,7 +205,8 @@ func (r *reporter) warn(message string) {
 // beat writes the heartbeat until ctx ends.
 func (r *reporter) beat(ctx context.Context, name string) {
 	for {
-		if _, err := store.WriteJSON(ctx, r.objects, name, r.heartbeat(), store.Always); err != nil && ctx.Err() == nil {
+		_, err := store.WriteJSON(ctx, r.objects, name, r.heartbeat(), store.Always)
+		if err != nil && ctx.Err() == nil {
 			r.log.Warn("heartbeat not sent", "error", err)
 		}
 		select {
@@ -212,8 +219,8 @@ func (r *reporter) beat(ctx context.Context, name string) {
 }
 
 // hide keeps secrets out of all that is made presentable from now on.
-func (r *reporter) hide(secrets map[string]string) {
-	forms := secretForms(secrets)
+func (r *reporter) hide(values map[string]string) {
+	forms := secrets.FormsOf(values)
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.hidden = forms
@@ -224,7 +231,7 @@ func (r *reporter) presentable(text string) string {
 	r.mu.Lock()
 	hidden := r.hidden
 	r.mu.Unlock()
-	return clip(redactText(text, hidden))
+	return clip(hidden.Redact(text))
 }
 
 // presentableSnapshots hides secrets in the names of checkpoints. The true path stays too, as a restore needs it.

@@ -11,6 +11,8 @@ import (
 
 	"github.com/googleapis/gax-go/v2"
 
+	"mayfly.dev/mayfly/internal/agent/ending"
+	"mayfly.dev/mayfly/internal/agent/machine"
 	"mayfly.dev/mayfly/internal/cloud/transfer"
 	"mayfly.dev/mayfly/internal/core/protocol"
 	"mayfly.dev/mayfly/internal/core/spec"
@@ -22,9 +24,9 @@ const markInterval = 30 * time.Second
 // shift is one attempt of a lane: its VM takes an array's tasks until none is left.
 type shift struct {
 	*attempt
-	lane  *protocol.Lane
-	stock Stock
-	deck  *deck
+	lane     *protocol.Lane
+	prepared machine.Lane
+	picker   *taskPicker
 	// setupTurn, if it is set, lets one task at a time run its setup.
 	setupTurn chan struct{}
 	// filing counts the tasks that are over, and whose last word is still on its way.
@@ -57,9 +59,9 @@ type slot struct {
 }
 
 // runShift returns once every task that it began is over or has stopped, and its document says so.
-func (t *attempt) runShift(ctx context.Context) ending {
+func (t *attempt) runShift(ctx context.Context) ending.Ending {
 	s := &shift{attempt: t, lane: t.assignment.Lane, slots: make([]slot, t.assignment.Devices.Slots)}
-	s.deck = newDeck(t.bucket, s.lane, t.job.Tasks())
+	s.picker = newTaskPicker(t.bucket, s.lane, t.job.Tasks())
 	if len(s.slots) > 1 && t.job.Image == "" {
 		s.setupTurn = make(chan struct{}, 1) // They would install into the same places.
 	}
@@ -68,7 +70,7 @@ func (t *attempt) runShift(ctx context.Context) ending {
 	}
 	t.reporter.startClock()
 	defer t.reporter.stopClock()
-	t.relay.listen(t.order.Attempt, s.obey)
+	t.relay.Listen(t.order.Attempt, s.obey)
 	t.reporter.post(ctx, func(r *protocol.Report) { r.Phase, r.CommandAt = protocol.PhaseRunning, t.Now().UTC() })
 	marking, stopMarking := context.WithCancel(ctx)
 	defer stopMarking()
@@ -76,7 +78,7 @@ func (t *attempt) runShift(ctx context.Context) ending {
 
 	s.dealing, s.stopDealing = context.WithCancelCause(t.interrupted)
 	defer s.stopDealing(nil)
-	tired := &ending{kind: protocol.EndMoved, message: "its VM was replaced before Compute's run limit could strike a task"}
+	tired := ending.New(protocol.EndMoved, "its VM was replaced before Compute's run limit could strike a task")
 	defer time.AfterFunc(time.Duration(t.order.TimeLeft-s.lane.Timeout), func() { s.stopDealing(tired) }).Stop()
 
 	suspectsErr := s.runSuspects(ctx)
@@ -91,7 +93,7 @@ func (t *attempt) runShift(ctx context.Context) ending {
 	slots.Wait()
 	s.filing.Wait()
 	if suspectsErr == nil && errors.Join(errs...) == nil && !s.lostWord.Load() {
-		return ending{kind: protocol.EndSucceeded, exitCode: new(0)}
+		return ending.Ending{Kind: protocol.EndSucceeded, ExitCode: new(0)}
 	}
 	return t.blame(context.Cause(s.dealing))
 }
@@ -101,7 +103,7 @@ func (s *shift) prepare(ctx context.Context) (err error) {
 		return err
 	}
 	began := time.Now()
-	if s.stock, err = s.Machine.Stock(ctx, s.brief()); err != nil {
+	if s.prepared, err = s.Machine.PrepareLane(ctx, s.describe()); err != nil {
 		return blameDisk(err)
 	}
 	s.reporter.update(func(r *protocol.Report) {
@@ -118,8 +120,8 @@ func (s *shift) prepare(ctx context.Context) (err error) {
 			s.unfinished = append(s.unfinished, h.Task)
 		}
 	}
-	s.deck.discard(func(index int) bool { return slices.Contains(s.unfinished, index) })
-	s.deck.miss(staleAfter)
+	s.picker.discard(func(index int) bool { return slices.Contains(s.unfinished, index) })
+	s.picker.noteMisses(staleAfter)
 	return err
 }
 
@@ -134,7 +136,7 @@ func (s *shift) work(ctx context.Context, slot int) error {
 			s.stopDealing(err)
 		} else if s.yielding.Load() {
 			// Only after a task, so that no VM has booted for nothing.
-			s.stopDealing(&ending{kind: protocol.EndMoved, message: "it gave its GPUs to a job that comes first in the queue"})
+			s.stopDealing(ending.New(protocol.EndMoved, "it gave its GPUs to a job that comes first in the queue"))
 		}
 		if t == nil || err != nil {
 			return err
@@ -150,7 +152,7 @@ func (s *shift) deal(ctx context.Context, slot int) (*task, error) {
 		if !resumed {
 			// Even if no more may be begun: to know that none is left spares the lane another VM.
 			err := transfer.Retry(s.dealing, fetchPatience, func() (err error) {
-				index, ok, err = s.deck.draw(ctx)
+				index, ok, err = s.picker.next(ctx)
 				return err
 			})
 			if !ok {
@@ -175,7 +177,7 @@ func (s *shift) deal(ctx context.Context, slot int) (*task, error) {
 		if resumed && len(s.order.Lost) > 0 {
 			s.markAtOnce(ctx, slot) // The task may just have been given up for the VMs that it lost.
 		}
-		s.deck.miss(1)
+		s.picker.noteMisses(1)
 	}
 }
 

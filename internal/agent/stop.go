@@ -7,6 +7,8 @@ import (
 	"io/fs"
 	"time"
 
+	"mayfly.dev/mayfly/internal/agent/ending"
+	"mayfly.dev/mayfly/internal/agent/sandbox"
 	"mayfly.dev/mayfly/internal/core/protocol"
 	"mayfly.dev/mayfly/internal/core/spec"
 )
@@ -22,10 +24,10 @@ const (
 	strayGrace = 3 * time.Second
 )
 
-func (t *attempt) graceFor(end ending) time.Duration {
-	switch end.kind {
+func (t *attempt) graceFor(end ending.Ending) time.Duration {
+	switch end.Kind {
 	case protocol.EndHalted:
-		return end.grace
+		return end.Grace
 	case protocol.EndPreempted:
 		return max(time.Duration(t.assignment.Notice)-saveReserve, shutdownGrace)
 	case protocol.EndMoved, protocol.EndExpired, protocol.EndIdle:
@@ -36,7 +38,7 @@ func (t *attempt) graceFor(end ending) time.Duration {
 }
 
 // terminate gives the job's processes time to save after SIGTERM; less, if the guest shuts down meanwhile.
-func (t *attempt) terminate(ctx context.Context, box Sandbox, grace time.Duration) (outlasted bool) {
+func (t *attempt) terminate(ctx context.Context, box sandbox.Sandbox, grace time.Duration) (outlasted bool) {
 	if t.Shutdown.Err() != nil {
 		grace = min(grace, shutdownGrace) // The sandbox plans by the deadline.
 	}
@@ -48,7 +50,7 @@ func (t *attempt) terminate(ctx context.Context, box Sandbox, grace time.Duratio
 }
 
 // kill ends what is left. The job stays frozen from the announcement on, so what was noted then is still true.
-func (t *attempt) kill(box Sandbox) {
+func (t *attempt) kill(box sandbox.Sandbox) {
 	thaw := box.Freeze()
 	defer thaw()
 	t.announceSignal()
@@ -67,7 +69,7 @@ func (t *attempt) salvage() {
 	defer cancel()
 	// The next attempt should not wait for this. After a cancel there is none, and the controller waits longer than the limit.
 	defer context.AfterFunc(t.interrupted, func() {
-		if endingOf(context.Cause(t.interrupted)).kind != protocol.EndCancelled {
+		if ending.Of(context.Cause(t.interrupted)).Kind != protocol.EndCancelled {
 			cancel()
 		}
 	})()

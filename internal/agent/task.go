@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"mayfly.dev/mayfly/internal/agent/ending"
 	"mayfly.dev/mayfly/internal/cloud/store"
 	"mayfly.dev/mayfly/internal/cloud/transfer"
 	"mayfly.dev/mayfly/internal/core/job"
@@ -187,7 +188,7 @@ func (t *task) run(ctx context.Context, slot int) error {
 	s := t.shift
 	interrupted, interrupt := context.WithCancelCause(s.interrupted)
 	defer interrupt(nil)
-	s.seat(slot, t.id.Index, func() { interrupt(cancelled()) })
+	s.seat(slot, t.id.Index, func() { interrupt(ending.Cancelled()) })
 	defer s.seat(slot, 0, nil)
 	for {
 		a := t.attempt(interrupted, slot)
@@ -213,7 +214,7 @@ func (t *task) run(ctx context.Context, slot int) error {
 			return fmt.Errorf("store what became of task %s: %w", t.id, err)
 		}
 		if report.Ending != protocol.EndFailed || s.dealing.Err() != nil {
-			return cmp.Or(context.Cause(s.dealing), error(&ending{kind: report.Ending, message: fmt.Sprintf("task %d: %s", t.id.Index, report.Message)}))
+			return cmp.Or(context.Cause(s.dealing), error(ending.New(report.Ending, "task %d: %s", t.id.Index, report.Message)))
 		}
 		if err := t.again(ctx, document, a.reporter); err != nil {
 			return err
@@ -266,7 +267,7 @@ func (t *task) attempt(interrupted context.Context, slot int) *attempt {
 		order: protocol.Order{
 			Attempt: len(t.document.Attempts), TimeLeft: spec.Duration(progress.TimeLeft), Restore: progress.Restore, PassedOver: progress.PassedOver,
 		},
-		newWorkspace: s.stock.Workspace, slot: slot, setupTurn: s.setupTurn, lastWords: s.lastWords,
+		newWorkspace: s.prepared.Workspace, slot: slot, setupTurn: s.setupTurn, finalWrites: s.finalWrites,
 		onSaved: func(saved protocol.Snapshot) { s.markSaved(slot, saved) },
 	}
 	a.assignment.JobID, a.assignment.Job, a.assignment.Task = t.job.ID, t.job, protocol.TaskPlace{Index: t.id.Index, Count: s.job.Tasks()}

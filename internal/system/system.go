@@ -1,4 +1,5 @@
-// Package system holds the calls that Windows lacks. No agent or local cloud runs there, but the CLI links both.
+// Package system holds small helpers for files and processes, chiefly the calls that Windows lacks.
+// No agent or local cloud runs there, but the CLI links both.
 package system
 
 // Space is a file system's room.

@@ -6,7 +6,10 @@ import (
 	"time"
 
 	"mayfly.dev/mayfly/internal/agent"
+	"mayfly.dev/mayfly/internal/agent/machine"
+	"mayfly.dev/mayfly/internal/agent/metadata"
 	"mayfly.dev/mayfly/internal/agent/proctree"
+	"mayfly.dev/mayfly/internal/agent/sandbox"
 	"mayfly.dev/mayfly/internal/agent/watch"
 	"mayfly.dev/mayfly/internal/cloud/snapshot"
 	"mayfly.dev/mayfly/internal/cloud/transfer"
@@ -15,7 +18,7 @@ import (
 
 // runLane gives the VM the real agent, as how it takes tasks is a part of their cost. Its machine runs nothing.
 func (vm *scriptedVM) runLane(powered context.Context) error {
-	return agent.Agent{Log: slog.New(slog.DiscardHandler), Metadata: vm, Machine: vm, Now: time.Now, Shutdown: powered}.Run(powered)
+	return agent.Agent{Log: slog.New(slog.DiscardHandler), Orders: metadata.Source{Server: vm}, Machine: vm, Now: time.Now, Shutdown: powered}.Run(powered)
 }
 
 func (vm *scriptedVM) Get(ctx context.Context, path string) (string, error) {
@@ -32,37 +35,41 @@ func (vm *scriptedVM) Subscribe(ctx context.Context, path string, changed func(s
 
 func (vm *scriptedVM) Identity() (bootID, nonce string) { return vm.metadataHost, "" }
 
-func (*scriptedVM) Leave(string) {}
+func (*scriptedVM) Release(string) {}
 
-func (vm *scriptedVM) Connect(context.Context) (agent.Buckets, error) {
+func (*scriptedVM) Prefetch(context.Context, machine.Attempt, snapshot.Restorer) {}
+
+func (vm *scriptedVM) Connect(context.Context) (machine.Buckets, error) {
 	return func(string) transfer.Bucket { return vm.bucket }, nil
 }
 
-func (vm *scriptedVM) Stock(context.Context, agent.Brief) (agent.Stock, error) { return vm, nil }
+func (vm *scriptedVM) PrepareLane(context.Context, machine.Attempt) (machine.Lane, error) {
+	return vm, nil
+}
 
-func (vm *scriptedVM) Workspace(brief agent.Brief) (agent.Workspace, error) {
+func (vm *scriptedVM) Workspace(brief machine.Attempt) (machine.Workspace, error) {
 	return idle{vm.fleet, brief}, nil
 }
 
 // idle is a workspace whose command exits 0 at once.
 type idle struct {
 	fleet *fleet
-	brief agent.Brief
+	brief machine.Attempt
 }
 
-func (w idle) Start(spec.Command) (<-chan agent.Exit, error) {
+func (w idle) Start(spec.Command) (<-chan sandbox.Exit, error) {
 	w.fleet.begin(w.brief.JobID, w.brief.Order)
-	exited := make(chan agent.Exit, 1)
-	exited <- agent.Exit{}
+	exited := make(chan sandbox.Exit, 1)
+	exited <- sandbox.Exit{}
 	return exited, nil
 }
 
-func (w idle) Open(context.Context, agent.Start) (agent.Sandbox, error) { return w, nil }
-func (idle) Fetch(context.Context) error                                { return nil }
+func (w idle) Open(context.Context, machine.Start) (sandbox.Sandbox, error) { return w, nil }
+func (idle) Fetch(context.Context) error                                    { return nil }
 func (idle) RestoreTarget(context.Context) snapshot.Target {
 	return snapshot.Disk{Root: "/nonexistent"}
 }
-func (idle) Settle(snapshot.Restored) (string, error)              { return "", nil }
+func (idle) Arrange(snapshot.Restored) (string, error)             { return "", nil }
 func (idle) FinishLog()                                            {}
 func (idle) Publish(context.Context, transfer.Mover, string) error { return nil }
 func (idle) Freeze() func()                                        { return func() {} }

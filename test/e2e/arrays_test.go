@@ -146,7 +146,7 @@ parallel: 2
 gpu: H100:1g.10gb
 run: |
   `+until+`
-  take_down() { kill -9 $(ps -o ppid= -p $PPID); sleep 600; } # $PPID is its keeper, a child of the agent.
+  take_down() { kill -9 $(ps -o ppid= -p $PPID); sleep 600; } # $PPID is its subreaper, a child of the agent.
   touch "$HOST/$MAYFLY_TASK_INDEX-$MAYFLY_ATTEMPT"
   case $MAYFLY_TASK_INDEX-$MAYFLY_ATTEMPT in
     0-[12]) until_there 1-$MAYFLY_ATTEMPT; take_down;;

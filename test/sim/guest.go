@@ -9,6 +9,9 @@ import (
 	"time"
 
 	"mayfly.dev/mayfly/internal/agent"
+	"mayfly.dev/mayfly/internal/agent/machine"
+	"mayfly.dev/mayfly/internal/agent/metadata"
+	"mayfly.dev/mayfly/internal/cloud/snapshot"
 	"mayfly.dev/mayfly/internal/cloud/transfer"
 	"mayfly.dev/mayfly/internal/core/job"
 	"mayfly.dev/mayfly/internal/core/protocol"
@@ -91,7 +94,7 @@ func (v *vm) boot() {
 	})
 }
 
-// guest is one boot of a VM: the agent's Metadata and Machine.
+// guest is one boot of a VM: the agent's metadata server and machine.
 type guest struct {
 	*actor
 	tellShutdown context.CancelFunc
@@ -108,7 +111,7 @@ func (v *vm) startAgent() {
 	// The files are tiny, so some VMs cut or pack what others would send whole.
 	tuning := pick(v.roll("tuning"), transfer.Tuning{}, transfer.Tuning{}, transfer.Tuning{MinPart: 24}, transfer.Tuning{ManyFiles: 2}, transfer.Tuning{ManyFiles: 2})
 	go func() {
-		err := agent.Agent{Log: silent, Metadata: g, Machine: g, Now: g.Now, Shutdown: shutdown, Tuning: tuning}.Run(g.life)
+		err := agent.Agent{Log: silent, Orders: metadata.Source{Server: g}, Machine: g, Now: g.Now, Shutdown: shutdown, Tuning: tuning}.Run(g.life)
 		_ = g.act("exit", func(*dice) { // If it is dead, so is its VM.
 			g.tell(v.Name, "%s exits (%v)", g.name, err)
 			v.cutPower()
@@ -217,13 +220,15 @@ func (g *guest) Subscribe(ctx context.Context, path string, changed func(string)
 
 func (g *guest) Identity() (bootID, nonce string) { return g.name, g.name }
 
-func (*guest) Leave(string) {}
+func (*guest) Release(string) {}
 
-func (g *guest) Connect(context.Context) (agent.Buckets, error) {
+func (*guest) Prefetch(context.Context, machine.Attempt, snapshot.Restorer) {}
+
+func (g *guest) Connect(context.Context) (machine.Buckets, error) {
 	return func(string) transfer.Bucket { return storage{g.actor, g.data} }, nil
 }
 
-func (g *guest) Workspace(brief agent.Brief) (agent.Workspace, error) {
+func (g *guest) Workspace(brief machine.Attempt) (machine.Workspace, error) {
 	w := &workspace{guest: g, brief: brief}
 	w.folder = newFolder(w)
 	return w, w.act("workspace", func(*dice) {
@@ -234,7 +239,7 @@ func (g *guest) Workspace(brief agent.Brief) (agent.Workspace, error) {
 	})
 }
 
-func (g *guest) Stock(ctx context.Context, brief agent.Brief) (agent.Stock, error) {
+func (g *guest) PrepareLane(ctx context.Context, brief machine.Attempt) (machine.Lane, error) {
 	w := &workspace{guest: g, brief: brief}
 	err := w.act("stock", func(*dice) {
 		w.task = g.byName[brief.JobID]

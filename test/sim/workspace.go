@@ -9,18 +9,19 @@ import (
 	"testing/fstest"
 	"time"
 
-	"mayfly.dev/mayfly/internal/agent"
+	"mayfly.dev/mayfly/internal/agent/machine"
 	"mayfly.dev/mayfly/internal/agent/proctree"
+	"mayfly.dev/mayfly/internal/agent/sandbox"
 	"mayfly.dev/mayfly/internal/cloud/snapshot"
 	"mayfly.dev/mayfly/internal/cloud/transfer"
 	"mayfly.dev/mayfly/internal/core/spec"
 	"mayfly.dev/mayfly/test/sim/promise"
 )
 
-// workspace is one attempt's agent.Workspace and agent.Sandbox, in which a task's script plays out.
+// workspace is one attempt's machine.Workspace and sandbox.Sandbox, in which a task's script plays out.
 type workspace struct {
 	*guest
-	brief  agent.Brief
+	brief  machine.Attempt
 	task   *task
 	folder *folder
 	run    *promise.Run
@@ -41,7 +42,7 @@ func (w *workspace) act(what string, step func(*dice)) error {
 func (w *workspace) roll(what string) *dice { return w.guest.roll(w.name, w.brief.JobID, what) }
 
 type process struct {
-	exited    chan agent.Exit
+	exited    chan sandbox.Exit
 	gone      chan struct{}
 	setup     bool
 	signalled bool
@@ -56,11 +57,11 @@ func (w *workspace) Fetch(ctx context.Context) error {
 
 func (w *workspace) RestoreTarget(context.Context) snapshot.Target { return w.folder }
 
-func (*workspace) Settle(restored snapshot.Restored) (string, error) { return restored.Resume, nil }
+func (*workspace) Arrange(restored snapshot.Restored) (string, error) { return restored.Resume, nil }
 
 func (w *workspace) Watch(func() func(), bool) snapshot.Source { return w.folder }
 
-func (w *workspace) Open(_ context.Context, start agent.Start) (agent.Sandbox, error) {
+func (w *workspace) Open(_ context.Context, start machine.Start) (sandbox.Sandbox, error) {
 	return w, w.act("open", func(*dice) {
 		b := w.brief
 		w.step = stepOf(start.Restored)
@@ -92,8 +93,8 @@ func fileOf(content string) transfer.File {
 	return file.(transfer.File)
 }
 
-func (w *workspace) Start(command spec.Command) (<-chan agent.Exit, error) {
-	p := &process{exited: make(chan agent.Exit, 1), gone: make(chan struct{}), setup: command.Script == setupScript}
+func (w *workspace) Start(command spec.Command) (<-chan sandbox.Exit, error) {
+	p := &process{exited: make(chan sandbox.Exit, 1), gone: make(chan struct{}), setup: command.Script == setupScript}
 	return p.exited, w.act("start", func(d *dice) {
 		if w.process = p; p.setup == w.run.Setup {
 			w.run.Began()
@@ -132,7 +133,7 @@ func (w *workspace) exit(code int) {
 		w.tell(w.vm.Name, "attempt %d of %s exits %d on %s at step %d", w.brief.Attempt, w.brief.JobID, code, w.vm.Name, w.step)
 	}
 	w.endProcess()
-	go w.act("wait", func(*dice) { p.exited <- agent.Exit{Code: code, How: fmt.Sprint("exited ", code)} }) //nolint:errcheck // A dead agent waits for nothing.
+	go w.act("wait", func(*dice) { p.exited <- sandbox.Exit{Code: code, How: fmt.Sprint("exited ", code)} }) //nolint:errcheck // A dead agent waits for nothing.
 }
 
 func (w *workspace) endProcess() {

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"path"
 	"slices"
+	"strings"
 
 	"mayfly.dev/mayfly/internal/cloud/store"
 	"mayfly.dev/mayfly/internal/cloud/transfer"
@@ -29,6 +30,14 @@ func Restorable(snapshots []protocol.Snapshot) (kept []protocol.Snapshot) {
 // AnyCommitted reports whether the snapshots are those of a job that commits its checkpoints.
 func AnyCommitted(snapshots []protocol.Snapshot) bool {
 	return slices.ContainsFunc(snapshots, func(s protocol.Snapshot) bool { return s.Layout == LayoutCommitted })
+}
+
+// BelongsTo reports whether the snapshot under a prefix is a job's own, or of a job that it is a retry of.
+// Otherwise the job has it through resume_from.
+func BelongsTo(prefix, id string) bool {
+	original, _, _ := strings.Cut(id, ".")
+	dir := strings.TrimSuffix(protocol.JobSnapshotPrefix(original), "/")
+	return strings.HasPrefix(prefix, dir+"/") || strings.HasPrefix(prefix, dir+".")
 }
 
 // Restorer writes snapshots into a target. Each node of a group gets its own output directory, and every node's

@@ -15,11 +15,11 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"mayfly.dev/mayfly/internal/agent"
 	"mayfly.dev/mayfly/internal/laptop/badinput"
 	"mayfly.dev/mayfly/internal/laptop/cli/app"
 	"mayfly.dev/mayfly/internal/laptop/cli/local"
 	"mayfly.dev/mayfly/internal/laptop/shell"
+	"mayfly.dev/mayfly/internal/localcloud/guest"
 )
 
 // Invocation is all that a command line is given.
@@ -39,7 +39,7 @@ type Invocation struct {
 // Main runs the process's own command line, and returns its exit status.
 func Main() int {
 	if len(os.Args) == 2 && os.Args[1] == local.AgentArgument {
-		return agent.Main()
+		return guest.RunAgent()
 	}
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
 	defer stop()

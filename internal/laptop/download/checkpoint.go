@@ -11,12 +11,12 @@ import (
 
 	"github.com/gofrs/flock"
 
-	"mayfly.dev/mayfly/internal/agent"
 	"mayfly.dev/mayfly/internal/cloud/snapshot"
 	"mayfly.dev/mayfly/internal/cloud/transfer"
 	"mayfly.dev/mayfly/internal/core/job"
 	"mayfly.dev/mayfly/internal/core/protocol"
 	"mayfly.dev/mayfly/internal/laptop/badinput"
+	"mayfly.dev/mayfly/internal/system"
 )
 
 // ErrNoCheckpoint means that a job has no checkpoint, and its newest snapshot no path, of the name asked for.
@@ -94,7 +94,7 @@ func (d Downloader) restore(ctx context.Context, chosen job.Checkpoint, wanted s
 	restorer := snapshot.Restorer{Mover: mover, Target: snapshot.Resuming{Disk: snapshot.Disk{Root: scratch}}, Only: wanted}
 	restored, err := restorer.Restore(ctx, chosen.Snapshot)
 	if err == nil || errors.Is(err, snapshot.ErrDamaged) || !transfer.WorthResuming(err) {
-		defer agent.RemoveTree(scratch) //nolint:errcheck // The download's own outcome says more.
+		defer system.RemoveTree(scratch) //nolint:errcheck // The download's own outcome says more.
 	}
 	if err != nil {
 		return err

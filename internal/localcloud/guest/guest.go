@@ -13,8 +13,12 @@ import (
 	"strings"
 
 	"mayfly.dev/mayfly/internal/agent"
+	"mayfly.dev/mayfly/internal/agent/jobdir"
 	"mayfly.dev/mayfly/internal/system"
 )
+
+// RunAgent makes this process a guest's agent, and returns its exit status.
+func RunAgent() int { return agent.Main() }
 
 // Host starts guests.
 type Host struct {
@@ -95,11 +99,11 @@ func (h Host) Boot(name string, env []string) (*Guest, error) {
 
 // Erase removes a VM's disk, and those of its jobs' directories that no successor has taken over.
 func (h Host) Erase(name string) error {
-	return errors.Join(agent.NewSite(h.jobs(), name).Erase(), agent.RemoveTree(h.disk(name)))
+	return errors.Join(jobdir.NewSharedRoot(h.jobs(), name).Erase(), system.RemoveTree(h.disk(name)))
 }
 
 // Tidy removes the jobs' links. No guest may be running.
-func (h Host) Tidy() error { return agent.RemoveLinks(h.jobs()) }
+func (h Host) Tidy() error { return jobdir.RemoveLinks(h.jobs()) }
 
 // SoftOff presses the power button: the agent gets SIGTERM.
 func (g *Guest) SoftOff() { _, _ = g.power.Write([]byte{'\n'}) } // A guest that is off does not hear it.

@@ -1,0 +1,146 @@
+package sandbox
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os/exec"
+	"regexp"
+	"strings"
+	"time"
+
+	"mayfly.dev/mayfly/internal/agent/ending"
+	"mayfly.dev/mayfly/internal/agent/proctree"
+	"mayfly.dev/mayfly/internal/cloud/transfer"
+	"mayfly.dev/mayfly/internal/core/protocol"
+)
+
+const pullPatience = time.Minute
+
+// engine is the container program: docker or podman.
+type engine string
+
+// findEngine asks each for its state, as a Docker client is often installed without its daemon.
+func findEngine(ctx context.Context) (engine, error) {
+	var reasons []string
+	for _, e := range []engine{"docker", "podman"} {
+		_, err := e.call(ctx, "info")
+		if err == nil {
+			return e, nil
+		}
+		reasons = append(reasons, err.Error())
+	}
+	return "", ending.Unmet("the job has an image, and neither docker nor podman works on the VM: %s",
+		strings.Join(reasons, "; "))
+}
+
+// call runs the engine and returns what it printed.
+func (e engine) call(ctx context.Context, args ...string) ([]byte, error) {
+	var stdout, stderr bytes.Buffer
+	cmd := exec.CommandContext(ctx, string(e), args...)
+	cmd.Stdout, cmd.Stderr, cmd.WaitDelay = &stdout, &stderr, time.Second
+	if err := proctree.Run(cmd); err != nil && !errors.Is(err, exec.ErrWaitDelay) {
+		return nil, fmt.Errorf("%s %s: %s", e, args[0], cmp.Or(lastLine(stderr.String()), err.Error()))
+	}
+	return stdout.Bytes(), nil
+}
+
+func lastLine(text string) string {
+	text = strings.TrimSpace(text)
+	return text[strings.LastIndexByte(text, '\n')+1:]
+}
+
+// Image is a container image that is on the VM.
+type Image struct {
+	// Pinned identifies the image, so that later attempts get the same one even if its tag moves.
+	Pinned protocol.Image
+
+	engine   engine
+	name, id string
+}
+
+// Pull gets the image that a job names or, if an earlier attempt has pinned one, that one.
+func Pull(ctx context.Context, name string, pinned protocol.Image) (*Image, error) {
+	e, err := findEngine(ctx)
+	if err != nil {
+		return nil, err
+	}
+	found, err := e.inspect(ctx, cmp.Or(pinned.ID, name), name)
+	if err != nil {
+		reference := qualified(cmp.Or(pinned.Reference, name))
+		if err := e.pull(ctx, reference); err != nil {
+			return nil, err
+		}
+		found, err = e.inspect(ctx, reference, name)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return &Image{Pinned: cmp.Or(pinned, found), engine: e, name: name, id: found.ID}, nil
+}
+
+// The engines exit alike for every failure, so only their words tell a wrong name from a bad connection.
+var (
+	refusedImage = regexp.MustCompile(
+		`(?i)manifest unknown|not found|does not exist|denied|unauthorized|invalid reference|name unknown`)
+	errImageRefused = errors.New("cannot be pulled")
+)
+
+func (e engine) pull(ctx context.Context, reference string) error {
+	err := transfer.Retry(ctx, pullPatience, func() error {
+		_, err := e.call(ctx, "pull", "--quiet", reference)
+		// To podman, localhost/ means an image that was built here and has no registry.
+		if err != nil && (refusedImage.MatchString(err.Error()) || strings.HasPrefix(reference, "localhost/")) {
+			return fmt.Errorf("%w: %w", errImageRefused, err)
+		}
+		return err
+	}, errImageRefused)
+	if errors.Is(err, errImageRefused) {
+		return ending.Unmet("the image %s %v", reference, err)
+	}
+	return err
+}
+
+// inspect pins an image that is present. Of its digests it prefers one from the repository that the job named.
+func (e engine) inspect(ctx context.Context, reference, named string) (protocol.Image, error) {
+	printed, err := e.call(ctx, "image", "inspect", reference)
+	if err != nil {
+		return protocol.Image{}, err
+	}
+	var images []struct {
+		ID          string   `json:"Id"`
+		RepoDigests []string `json:"RepoDigests"`
+	}
+	if err := json.Unmarshal(printed, &images); err != nil || len(images) == 0 {
+		return protocol.Image{}, fmt.Errorf("%s described %s in an unknown form", e, reference)
+	}
+	image := protocol.Image{Reference: named, ID: images[0].ID}
+	for i, digest := range images[0].RepoDigests {
+		repository, _, _ := strings.Cut(digest, "@")
+		if i == 0 || strings.HasPrefix(qualified(named), qualified(repository)) {
+			image.Reference = digest
+		}
+	}
+	return image, nil
+}
+
+// qualified names Docker Hub where Docker would assume it; podman does not.
+func qualified(reference string) string {
+	first, _, hasPath := strings.Cut(reference, "/")
+	if hasPath && (strings.ContainsAny(first, ".:") || first == "localhost") {
+		return reference
+	}
+	if !hasPath {
+		reference = "library/" + reference
+	}
+	return "docker.io/" + reference
+}
+
+// Registry returns the host that an image is pulled from.
+func Registry(image string) string {
+	host, _, _ := strings.Cut(qualified(image), "/")
+	return host
+}

@@ -1,0 +1,105 @@
+package workspace
+
+import (
+	"context"
+	"fmt"
+	"runtime/debug"
+	"sync"
+	"time"
+
+	"mayfly.dev/mayfly/internal/agent/fulldisk"
+	"mayfly.dev/mayfly/internal/agent/jobdir"
+	"mayfly.dev/mayfly/internal/agent/logs"
+	"mayfly.dev/mayfly/internal/agent/machine"
+	"mayfly.dev/mayfly/internal/agent/sandbox"
+	"mayfly.dev/mayfly/internal/agent/watch"
+	"mayfly.dev/mayfly/internal/cloud/snapshot"
+	"mayfly.dev/mayfly/internal/core/protocol"
+)
+
+// workspace is one attempt's part of the VM.
+type workspace struct {
+	machine.Attempt
+	vm   *Machine
+	dirs jobdir.Dirs
+
+	// Fetch sets these. slots holds the GPUs of each slot, and devices the job's own. image is nil without a container.
+	slots   []string
+	devices string
+	secrets map[string]string
+	image   *sandbox.Image
+
+	watcher      *watch.Watcher
+	output       *logs.Output
+	finishLogDir func()
+}
+
+func (w *workspace) RestoreTarget(ctx context.Context) snapshot.Target {
+	w.vm.prefetch.takeSnapshot(ctx, w)
+	return snapshot.Reusing{Disk: snapshot.Disk{Root: w.dirs.Job}, Previous: w.dirs.Previous}
+}
+
+func (w *workspace) Watch(freeze func() (thaw func()), commits bool) snapshot.Source {
+	w.watcher = watch.New(watch.Options{
+		Checkpoints: w.dirs.Checkpoints, Output: w.dirs.Output, Staging: w.dirs.Scratch,
+		Commits: commits || usesCommits(w.Job, w.dirs.Path(jobdir.Work)), Grouped: w.Job.Nodes > 1, Freeze: freeze,
+	})
+	return w.watcher
+}
+
+func (w *workspace) Open(ctx context.Context, start machine.Start) (sandbox.Sandbox, error) {
+	debug.FreeOSMemory() // The downloads' buffers would else be kept from the job.
+	disks := fulldisk.NewDetector(w.dirs.Job, w.image != nil)
+	capture := logs.Capture{SpillDir: w.dirs.Scratch, Secrets: w.secrets, Observer: disks}
+	output, err := capture.Start(ctx, w.logsTo(w.LogPrefix))
+	if err != nil {
+		return nil, err
+	}
+	logDirPrefix := protocol.LogDirPrefix(w.Job.ID, w.Order.Attempt) + protocol.NodeFolder(w.Rank)
+	w.output, w.finishLogDir = output, logs.CopyDir(ctx, w.dirs.Path(jobdir.Logs), w.logsTo(logDirPrefix))
+
+	box, err := w.openSandbox(ctx, sandbox.Options{
+		Dir: w.dirs.Path(jobdir.Work), Variables: w.variables(start), Secrets: w.secrets, Output: output.Pipe,
+	})
+	if err != nil {
+		return nil, err
+	}
+	return disks.Wrap(ctx, box, w.dirs.Scratch, w.Warn), nil
+}
+
+func (w *workspace) logsTo(prefix string) logs.Destination {
+	return logs.Destination{
+		Bucket: w.Buckets(w.DataBucket), Prefix: prefix, Warn: w.Warn,
+		Interrupted: w.Interrupted, ShuttingDown: w.ShuttingDown,
+	}
+}
+
+func (w *workspace) openSandbox(ctx context.Context, options sandbox.Options) (sandbox.Sandbox, error) {
+	if w.image != nil {
+		return sandbox.InContainer(ctx, options, sandbox.Container{
+			Image: w.image, Name: fmt.Sprintf("mayfly-%s-%d-%d", w.Host.ID, w.Task.Index, w.Order.Attempt),
+			Volumes: w.dirs.Volumes(), SharedMemory: w.Job.ShmSize, WithGPUs: w.passesGPUs(), Devices: w.devices,
+		})
+	}
+	fulldisk.CheckSharedMemory(w.Job.ShmSize, w.Warn)
+	if w.Devices.Slots > 1 {
+		return sandbox.UnderSubreaper(options)
+	}
+	return sandbox.OnHost(options), nil
+}
+
+// passesGPUs reports whether a container engine gives the job its GPUs. Otherwise CUDA_VISIBLE_DEVICES does.
+func (w *workspace) passesGPUs() bool {
+	return w.image != nil && w.GPUs > 0 && w.vm.Driver.CanPassToContainer(w.devices)
+}
+
+func (w *workspace) PrintedAt() time.Time { return w.output.PrintedAt() }
+
+func (w *workspace) FinishLog() {
+	if w.output != nil {
+		var copying sync.WaitGroup
+		copying.Go(w.finishLogDir)
+		w.output.Finish()
+		copying.Wait()
+	}
+}
