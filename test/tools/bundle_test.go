@@ -70,7 +70,7 @@ func TestTheBundleBuildsAndServes(t *testing.T) {
 	api := c.API()
 	c.Do("local", "fault", "functions-down")
 	for name, events := range map[string][]string{
-		"submit": {"push-submit", "push-minimal", "cloudevent-binary.body", "cloudevent-structured", "push-dead-letter"},
+		"submit": {"push-submit", "push-minimal", "push-dead-letter"},
 		"watch":  {"push-gcs-finalize", "push-gcs-overwritten", "push-logsink-preempted"},
 		"sweep":  {"push-scheduler-sweep"},
 	} {
@@ -80,6 +80,6 @@ func TestTheBundleBuildsAndServes(t *testing.T) {
 		}
 	}
 	// The samples hold no job of ours, so what shows that they were read is their rejection.
-	assert.Len(t, api.Names("$MAYFLY_CONTROL_BUCKET", "rejections/"), 4, "the two CloudEvents are one message")
+	assert.Len(t, api.Names("$MAYFLY_CONTROL_BUCKET", "rejections/"), 3)
 	assert.True(t, strings.HasPrefix(api.AwaitControl("last-sweep.json"), "{"))
 }

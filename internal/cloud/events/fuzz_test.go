@@ -29,7 +29,7 @@ func checkHint(t *testing.T, message Message) {
 }
 
 func FuzzDecodePush(f *testing.F) {
-	for _, name := range []string{"push-submit", "push-minimal", "push-dead-letter", "push-gcs-finalize", "push-logsink-preempted", "cloudevent-structured"} {
+	for _, name := range []string{"push-submit", "push-minimal", "push-dead-letter", "push-gcs-finalize", "push-logsink-preempted"} {
 		f.Add(sample.Google(f, name))
 	}
 	f.Add([]byte(`{"message":{"messageId":"1","publishTime":"2026-01-01T00:00:00+24:00"}}`))

@@ -47,22 +47,14 @@ const maxPushBytes = 16 << 20
 // The ID becomes part of object names and job IDs. Pub/Sub's are digits.
 var messageIDPattern = regexp.MustCompile(`^[a-z0-9_-]{1,60}$`)
 
-// DecodePush reads the body of a push request. Eventarc's CloudEvents are read too: a binary one has
-// the same body, and a structured one holds it under "data".
+// DecodePush reads the body of a push request.
 func DecodePush(body io.Reader) (Message, error) {
-	type envelope struct {
+	var push struct {
 		Message      *Message `json:"message"`
 		Subscription string   `json:"subscription"`
 	}
-	var push struct {
-		envelope
-		Data envelope `json:"data"`
-	}
 	if err := decodeInTurn(body, &push); err != nil {
 		return Message{}, fmt.Errorf("decode the push: %w", err)
-	}
-	if push.Message == nil {
-		push.envelope = push.Data
 	}
 	message := push.Message
 	if message == nil || !messageIDPattern.MatchString(message.ID) {

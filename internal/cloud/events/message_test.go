@@ -19,7 +19,7 @@ func pushed(t *testing.T, name string) Message {
 }
 
 func TestEveryFormOfPushIsRead(t *testing.T) {
-	for _, name := range []string{"push-submit", "push-minimal", "push-dead-letter", "cloudevent-binary.body", "cloudevent-structured"} {
+	for _, name := range []string{"push-submit", "push-minimal", "push-dead-letter"} {
 		message := pushed(t, name)
 		assert.Contains(t, string(message.Data), "train-0042", name)
 		assert.Equal(t, 2026, message.PublishedAt.Year(), name)
