@@ -15,10 +15,10 @@ type Market struct {
 	Rates  []Rate
 	Prices Prices
 	Timing Timing
+	// Traffic prices the moving of a job's data. If it is nil, the data is kept in the buckets.
+	Traffic TrafficModel
 	// Hypothetical means that no deployment is known, so that a reservation might be anywhere.
 	Hypothetical bool
-	// MoveUSDPerGB, if it is set, means that a job's data lies wherever the job last ran, and moves at once for this price.
-	MoveUSDPerGB *float64
 }
 
 // NewMarket sells from the built-in catalog.

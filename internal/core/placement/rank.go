@@ -3,7 +3,6 @@ package placement
 import (
 	"cmp"
 	"slices"
-	"strings"
 	"time"
 )
 
@@ -67,18 +66,12 @@ func (m Market) estimate(choice Choice, w Workload, r reputation) Estimate {
 	if choice.Capacity == Spot {
 		e.Preemptions = w.Left.Hours() / r.life().Hours()
 	}
-	route, restoredGB := routeBetween(m.Regions[0], choice.Region()), w.CheckpointGB+w.InputGB
-	var moveUSD float64
-	if m.MoveUSDPerGB != nil {
-		if route = (link{}); w.Region != "" && w.Region != choice.Region() {
-			moveUSD = *m.MoveUSDPerGB * w.CheckpointGB
-		}
-	}
-	e.Start = w.Restart + time.Duration(w.MeasuredGB*float64(route.delayPerGB))
 	starts, saves := 1+e.Preemptions, w.Left.Hours()/max(w.SaveEvery, time.Minute).Hours()
-	e.StartUSD = e.Start.Hours()*choice.USDPerHour + restoredGB*route.usdPerGB + moveUSD
+	traffic := m.traffic(w, Run{Home: m.Regions[0], Region: choice.Region(), Starts: starts, Saves: saves})
+	e.Start = w.Restart + traffic.StartDelay
+	e.StartUSD = e.Start.Hours()*choice.USDPerHour + traffic.FirstStartUSD
 	e.RestartUSD = (starts*e.Start.Hours() + e.Preemptions*min(w.SaveEvery, w.Left).Hours()/2) * choice.USDPerHour
-	e.TransferUSD = (starts*restoredGB+saves*w.CheckpointGB)*route.usdPerGB + moveUSD
+	e.TransferUSD = traffic.TotalUSD
 	e.USD = w.Left.Hours()*choice.USDPerHour + e.RestartUSD + e.TransferUSD
 	return e
 }
@@ -100,35 +93,4 @@ func trueLast(a, b bool) int {
 	default:
 		return -1
 	}
-}
-
-// link is what distance from the buckets adds to each gigabyte. The prices are Storage's; the delays are guesses.
-type link struct {
-	usdPerGB   float64
-	delayPerGB time.Duration
-}
-
-func routeBetween(home, region string) link {
-	a, b := continentOf(home), continentOf(region)
-	western := func(continent string) bool { return continent == "northamerica" || continent == "europe" }
-	switch {
-	case home == region:
-		return link{}
-	case a == b && western(a):
-		return link{0.02, time.Second}
-	case a == b:
-		return link{0.08, time.Second}
-	case western(a) && western(b):
-		return link{0.05, 3 * time.Second}
-	default:
-		return link{0.08, 3 * time.Second}
-	}
-}
-
-func continentOf(region string) string {
-	continent, _, _ := strings.Cut(region, "-")
-	if continent == "us" {
-		return "northamerica"
-	}
-	return continent
 }

@@ -94,9 +94,18 @@ func Run(trace Trace, prices map[string]Price, j Job, strategy Strategy) (Result
 // gpu stands for whatever the trace is of.
 var gpu = spec.GPU{Model: "TRACED", Count: 1}
 
+// carriedCheckpoint is the replay's traffic: the checkpoint lies where the job last ran, and moves at once for a fee.
+func carriedCheckpoint(w placement.Workload, run placement.Run) placement.Traffic {
+	if w.Region == "" || w.Region == run.Region {
+		return placement.Traffic{}
+	}
+	usd := moveUSDPerGB * w.CheckpointGB
+	return placement.Traffic{FirstStartUSD: usd, TotalUSD: usd}
+}
+
 func marketOf(zones []string, prices map[string]Price, j Job) (placement.Market, error) {
 	market := placement.Market{
-		Catalog: &placement.Catalog{}, MoveUSDPerGB: new(moveUSDPerGB),
+		Catalog: &placement.Catalog{}, Traffic: carriedCheckpoint,
 		// Nothing here is late but the sweep.
 		Timing: placement.Timing{Restart: j.Restart, Margin: sweepInterval},
 	}
