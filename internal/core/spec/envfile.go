@@ -1,6 +1,7 @@
 package spec
 
 import (
+	"errors"
 	"fmt"
 	"regexp"
 	"strings"
@@ -14,8 +15,11 @@ type EnvFile struct {
 	Data []byte
 }
 
-// A shell would expand this, and Docker would not.
-var expansion = regexp.MustCompile(`(^|[^\\])\$[\w{(]`)
+var (
+	// A shell would expand this, and Docker would not.
+	expansion    = regexp.MustCompile(`(^|[^\\])\$[\w{(]`)
+	singleQuoted = regexp.MustCompile(`^[^=:]*[=:][\s\p{Z}]*'`)
+)
 
 // envFile never quotes a line back: such files hold secrets.
 func (d *decoder) envFile(file EnvFile) (pairs []pair) {
@@ -26,25 +30,40 @@ func (d *decoder) envFile(file EnvFile) (pairs []pair) {
 	}
 	for i, line := range strings.Split(string(data), "\n") {
 		at := node{kind: textNode, flag: fmt.Sprintf("%s, line %d", file.Name, i+1)}
-		if line = strings.TrimSpace(line); line == "" || line[0] == '#' {
+		line = strings.TrimSpace(line)
+		if line == "" || line[0] == '#' {
 			continue
 		}
-		// A line at a time, so that a mistake has a place.
-		variables, err := godotenv.Unmarshal(line)
-		if _, nameless := variables[""]; err != nil || nameless || len(variables) != 1 {
-			d.fail(&at, `expected NAME=value, with any quotes closed on the same line; write a line break as \n in double quotes`)
-			continue
+		name, text, err := readVariable(line)
+		if err != nil {
+			d.fail(&at, "%v", err)
 		}
-		// With each $ out of its sight, the library expands nothing.
-		unexpanded, _ := godotenv.Unmarshal(strings.ReplaceAll(line, "$", "\x00"))
-		for name, text := range variables {
-			if typed := strings.ReplaceAll(unexpanded[name], "\x00", "$"); expansion.MatchString(typed) && !strings.Contains(line, "'"+typed+"'") {
-				d.fail(&at, "%s has a $ that could be a variable or a dollar sign; nothing is expanded, so put the value in single quotes", name)
-			}
+		if name != "" {
 			key, value := at, at
 			key.text, value.text = name, text
 			pairs = append(pairs, pair{&key, &value})
 		}
 	}
 	return pairs
+}
+
+// hiddenDollar stands for $ while the library reads a line, as it would expand variables. No text file holds it.
+const hiddenDollar = "\x00"
+
+// readVariable reads one line, so that a mistake has a place. It returns the name even if the value is refused.
+func readVariable(line string) (name, value string, err error) {
+	variables, err := godotenv.Unmarshal(strings.ReplaceAll(line, "$", hiddenDollar))
+	if _, nameless := variables[""]; err != nil || nameless || len(variables) != 1 {
+		return "", "", errors.New(`expected NAME=value, with any quotes closed on the same line; write a line break as \n in double quotes`)
+	}
+	for name, value = range variables {
+		value = strings.ReplaceAll(value, hiddenDollar, "$")
+	}
+	if singleQuoted.MatchString(line) {
+		return name, value, nil
+	}
+	if expansion.MatchString(value) {
+		err = fmt.Errorf("%s has a $ that could be a variable or a dollar sign; nothing is expanded, so put the value in single quotes", name)
+	}
+	return name, strings.ReplaceAll(value, `\$`, "$"), err
 }
