@@ -12,6 +12,8 @@ import (
 	"strings"
 	"unicode/utf16"
 	"unicode/utf8"
+
+	"mayfly.dev/mayfly/internal/core/plaintext"
 )
 
 const (
@@ -70,7 +72,7 @@ func secretParts(value string) []string {
 			parts = append(parts, line)
 		}
 	}
-	decoder := json.NewDecoder(strings.NewReader(strings.TrimPrefix(whole, "\ufeff")))
+	decoder := json.NewDecoder(bytes.NewReader(plaintext.Decode([]byte(whole))))
 	decoder.UseNumber()
 	var document any
 	if strings.ContainsAny(whole, `{["`) && decoder.Decode(&document) == nil {

@@ -2,6 +2,7 @@
 package planner
 
 import (
+	"bytes"
 	"cmp"
 	"encoding/json"
 	"errors"
@@ -10,8 +11,7 @@ import (
 	"math"
 	"strings"
 
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
+	"mayfly.dev/mayfly/internal/core/plaintext"
 )
 
 // Model is the part of a transformer's shape that its memory follows from.
@@ -67,8 +67,11 @@ const maxConfigBytes = 16 << 20
 // ReadConfig counts the parameters of a decoder from its config.json. It leaves out biases, and any vision tower.
 func ReadConfig(source io.Reader) (Model, error) {
 	var c config
-	text := transform.NewReader(io.LimitReader(source, maxConfigBytes), unicode.BOMOverride(unicode.UTF8.NewDecoder()))
-	if err := json.NewDecoder(text).Decode(&c); err != nil {
+	data, err := io.ReadAll(io.LimitReader(source, maxConfigBytes))
+	if err == nil {
+		err = json.NewDecoder(bytes.NewReader(plaintext.Decode(data))).Decode(&c)
+	}
+	if err != nil {
 		if mistyped, ok := errors.AsType[*json.UnmarshalTypeError](err); ok && mistyped.Field != "" {
 			return Model{}, fmt.Errorf("its %s is a %s, which is not understood; give --parameters instead", mistyped.Field, mistyped.Value)
 		}

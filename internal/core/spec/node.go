@@ -7,9 +7,7 @@ import (
 	"slices"
 	"unicode/utf8"
 
-	"golang.org/x/text/encoding"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
+	"mayfly.dev/mayfly/internal/core/plaintext"
 )
 
 type nodeKind string
@@ -62,7 +60,6 @@ func readDocument(data []byte) (*node, error) {
 
 // plainText returns UTF-8 with no byte-order mark and no carriage return, which bash would take for part of a command's name.
 func plainText(data []byte) ([]byte, bool) {
-	data, _, err := transform.Bytes(unicode.BOMOverride(encoding.Nop.NewDecoder()), data)
-	data = bytes.ReplaceAll(data, []byte("\r\n"), []byte("\n"))
-	return bytes.ReplaceAll(data, []byte("\r"), []byte("\n")), err == nil && utf8.Valid(data) && bytes.IndexByte(data, 0) < 0
+	data = plaintext.UnixLines(plaintext.Decode(data))
+	return data, utf8.Valid(data) && bytes.IndexByte(data, 0) < 0
 }

@@ -12,8 +12,7 @@ import (
 	"strconv"
 	"strings"
 
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
+	"mayfly.dev/mayfly/internal/core/plaintext"
 )
 
 // ErrNoRows comes with the header, if there is one.
@@ -27,11 +26,11 @@ type Row struct {
 
 // Read takes the first line for the header or, given isHeader, the last before the rows that passes it.
 func Read(source io.Reader, isHeader func(cells []string) bool) (header []string, rows []Row, err error) {
-	data, err := io.ReadAll(transform.NewReader(source, unicode.BOMOverride(unicode.UTF8.NewDecoder())))
+	data, err := io.ReadAll(source)
 	if err != nil {
 		return nil, nil, err
 	}
-	data = []byte(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(data)))
+	data = bytes.ToValidUTF8(plaintext.UnixLines(plaintext.Decode(data)), []byte("\uFFFD"))
 	reader := csv.NewReader(bytes.NewReader(data))
 	reader.Comment, reader.FieldsPerRecord, reader.Comma = '#', -1, separatorOf(data)
 	for {

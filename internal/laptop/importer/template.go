@@ -8,10 +8,7 @@ import (
 	"slices"
 	"strings"
 
-	"golang.org/x/text/encoding"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
-
+	"mayfly.dev/mayfly/internal/core/plaintext"
 	"mayfly.dev/mayfly/internal/core/spec"
 )
 
@@ -38,7 +35,7 @@ type template struct {
 
 func newTemplate(data []byte, set map[string]string) template {
 	// The parser says what is wrong with a file that is not text.
-	text, _, _ := transform.String(unicode.BOMOverride(encoding.Nop.NewDecoder()), string(data))
+	text := string(plaintext.Decode(data))
 	marked := map[string]bool{}
 	for _, match := range markedName.FindAllStringSubmatch(text, -1) {
 		marked[strings.Join(match[1:], "")] = true

@@ -10,9 +10,7 @@ import (
 	"slices"
 	"strings"
 
-	"golang.org/x/text/encoding"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
+	"mayfly.dev/mayfly/internal/core/plaintext"
 )
 
 // maxCredentialBytes is more than a key with its chain of certificates takes. No larger file is opened.
@@ -49,9 +47,7 @@ func credentialKind(file string, info fs.FileInfo) string {
 		return ""
 	}
 	content, _ := os.ReadFile(file) // What cannot be read cannot be packed either, and that is reported.
-	// PowerShell writes UTF-16.
-	content, _, _ = transform.Bytes(unicode.BOMOverride(encoding.Nop.NewDecoder()), content)
-	content = bytes.TrimSpace(commentLine.ReplaceAll(content, nil))
+	content = bytes.TrimSpace(commentLine.ReplaceAll(plaintext.Decode(content), nil))
 	switch extension := filepath.Ext(name); {
 	case extension == ".env" && !isExample && (secretLine.Match(content) || urlPassword.Match(content)):
 		return "a file of variables"

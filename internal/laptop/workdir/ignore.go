@@ -11,6 +11,8 @@ import (
 	"strings"
 
 	"mvdan.cc/sh/v3/pattern"
+
+	"mayfly.dev/mayfly/internal/core/plaintext"
 )
 
 // The names of the ignore files.
@@ -49,7 +51,7 @@ func readRules(file, dir string) (rules, error) {
 	}
 	var list rules
 	name := filepath.Base(file)
-	for line := range strings.Lines(strings.TrimPrefix(string(data), "\ufeff")) {
+	for line := range strings.Lines(string(plaintext.Decode(data))) {
 		line = strings.TrimRight(line, "\r\n")
 		text := line
 		if name == skyIgnore {
