@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"math"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -17,6 +18,9 @@ import (
 
 // ErrNoRows comes with the header, if there is one.
 var ErrNoRows = errors.New("it has no rows below its header")
+
+// leadingError is a spreadsheet's error, such as #N/A or #DIV/0!, in a line's first cell.
+var leadingError = regexp.MustCompile(`(?m)^#(N/A|NAME\?|(DIV/0|NULL|NUM|REF|SPILL|VALUE)!)[,;|\t]`)
 
 // Row is a line of a table, with its number.
 type Row struct {
@@ -31,6 +35,7 @@ func Read(source io.Reader, isHeader func(cells []string) bool) (header []string
 		return nil, nil, err
 	}
 	data = bytes.ToValidUTF8(plaintext.UnixLines(plaintext.Decode(data)), []byte("\uFFFD"))
+	data = leadingError.ReplaceAll(data, []byte(" $0")) // Without the space, the row would pass for a comment.
 	reader := csv.NewReader(bytes.NewReader(data))
 	reader.Comment, reader.FieldsPerRecord, reader.Comma = '#', -1, separatorOf(data)
 	for {
