@@ -15,9 +15,9 @@ func TestThePlannerReproducesPublishedFigures(t *testing.T) {
 	}
 	assert.Regexp(t, `Power +\$1,752 `, c.Do("plan", "buy", "--gpus", "1", "--kw", "2", "--kwh", "0.10"))
 	assert.Regexp(t, `Weights +280\.0\n`, c.Do("plan", "gpu", "--parameters", "70B", "--precision", "FP32"))
-	// The $4M to run them for three years is not itemised, so it goes in as one item.
-	assert.Regexp(t, `(?s)Hardware +\S+ +\$7,000,000 .*Own all +\S+ +\$11,000,000 .*Rent all +\S+ +\$26,280,000 `,
-		c.Do("plan", "buy", "--gpus", "200", "--rate", "5", "--hardware", "35,000", "--kw", "0", "--space", "0", "--maintenance", "0", "--staff", "6666.6667"))
+	// The hardware and the rent are published. The cost of running them is not itemised, so the staff's is made up.
+	assert.Regexp(t, `(?s)Hardware +\S+ +\$7,000,000 .*Own all +\S+ +\$7,600,000 .*Rent all +\S+ +\$26,280,000 `,
+		c.Do("plan", "buy", "--gpus", "200", "--rate", "5", "--hardware", "35,000", "--kw", "0", "--space", "0", "--maintenance", "0", "--staff", "1000"))
 	assert.Regexp(t, `only while needed +\$840\.00 +\$504\.00`,
 		c.Do("plan", "mix", "--on-demand", "3.50", "--demand", c.Write("day.csv", "time,gpus\n2026-01-01 00:00,16\n2026-01-01 12:00,4\n")))
 
