@@ -17,6 +17,7 @@ var (
 	markdownCodeSpan  = regexp.MustCompile("`[^`\n]*`")
 	markdownHeading   = regexp.MustCompile(`(?m)^#+ (.*)$`)
 	markdownLink      = regexp.MustCompile(`(?:\]\(|<img src=")([^)"\s]+)`)
+	sourcePath        = regexp.MustCompile("(?m)(?:`|(?:^| )\\./)((?:cmd|internal|test)/[\\w/.-]*\\w)")
 	droppedFromAnchor = regexp.MustCompile(`[^\pL\pN _-]`)
 )
 
@@ -30,6 +31,23 @@ func TestEveryLinkInTheManualLeadsSomewhere(t *testing.T) {
 			}
 		}
 	}
+}
+
+func TestEverySourcePathInTheManualExists(t *testing.T) {
+	checked := 0
+	for _, page := range manualPages(t) {
+		if filepath.Base(page) == "changelog.md" {
+			continue // It also names what is gone.
+		}
+		text, err := os.ReadFile(page)
+		require.NoError(t, err)
+		for _, match := range sourcePath.FindAllStringSubmatch(string(text), -1) {
+			_, err := os.Stat(filepath.Join("..", match[1]))
+			assert.NoError(t, err, page)
+			checked++
+		}
+	}
+	assert.NotZero(t, checked)
 }
 
 func TestTheREADMEListsEveryPage(t *testing.T) {
