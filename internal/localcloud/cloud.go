@@ -23,6 +23,7 @@ import (
 	"mayfly.dev/mayfly/internal/localcloud/compute"
 	"mayfly.dev/mayfly/internal/localcloud/fault"
 	"mayfly.dev/mayfly/internal/localcloud/guest"
+	"mayfly.dev/mayfly/internal/localcloud/guest/gpu"
 	"mayfly.dev/mayfly/internal/localcloud/metadata"
 	"mayfly.dev/mayfly/internal/localcloud/monitoring"
 	projectapi "mayfly.dev/mayfly/internal/localcloud/project"
@@ -148,12 +149,12 @@ func (c *cloud) boot(instance *computepb.Instance, secret string) (compute.Guest
 	if !runsAgent(instance) {
 		return nil, nil
 	}
-	env := append(c.guestEnv(secret), guest.MachineVariable+"="+path.Base(instance.GetMachineType()))
+	env := append(c.guestEnv(secret), gpu.MachineVariable+"="+path.Base(instance.GetMachineType()))
 	if c.faults.HasIn(fault.BrokenGPU, path.Base(instance.GetZone())) {
 		env = append(env, agent.FaultVariable+"=nvidia-smi finds no GPU")
 	}
 	if c.faults.Has(fault.IdleGPUs) {
-		env = append(env, guest.IdleVariable+"=1")
+		env = append(env, gpu.IdleVariable+"=1")
 	}
 	if limit := c.faults.Delay(fault.IdleLimit); limit > 0 {
 		env = append(env, agent.IdleLimitVariable+"="+limit.String())

@@ -5,6 +5,8 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"io"
+	"log/slog"
 	"net"
 	"net/http"
 	"os"
@@ -19,9 +21,9 @@ import (
 	"mayfly.dev/mayfly/internal/localcloud/state"
 )
 
-// Serve runs the local cloud in this process until ctx ends or it is told to stop. guestCommand is
-// the supervisor of a VM, followed by the agent.
-func (h Home) Serve(ctx context.Context, guestCommand []string) (err error) {
+// Serve runs the local cloud in this process until ctx ends or it is told to stop.
+// The cloud and its functions write their logs to log.
+func (h Home) Serve(ctx context.Context, programs guest.Programs, log io.Writer) (err error) {
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 	if err := os.MkdirAll(string(h), 0o700); err != nil {
@@ -47,12 +49,14 @@ func (h Home) Serve(ctx context.Context, guestCommand []string) (err error) {
 	}
 	defer func() { err = errors.Join(err, db.Close()) }()
 
-	c := &cloud{log: logging.New(os.Stderr), endpoint: address.Endpoint, tokens: tokens(address.Token), stop: stop}
-	c.guests = guest.Host{Dir: string(h), Command: guestCommand}
+	c := &cloud{log: logging.New(log), endpoint: address.Endpoint, tokens: tokens(address.Token), stop: stop}
+	c.guests = guest.Host{Dir: string(h), Programs: programs}
 	if err := c.open(ctx, db, string(h)); err != nil {
 		return err
 	}
-	server := &http.Server{Handler: c.handler(), ReadHeaderTimeout: time.Minute}
+	server := &http.Server{
+		Handler: c.handler(), ReadHeaderTimeout: time.Minute, ErrorLog: slog.NewLogLogger(c.log.Handler(), slog.LevelError),
+	}
 	go func() {
 		if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
 			c.log.Error("server failed", "error", err)

@@ -6,7 +6,7 @@ import (
 
 	"mayfly.dev/mayfly/internal/core/job"
 	"mayfly.dev/mayfly/internal/core/protocol"
-	"mayfly.dev/mayfly/internal/localcloud/guest"
+	"mayfly.dev/mayfly/internal/localcloud/guest/gpu"
 	"mayfly.dev/mayfly/internal/localcloud/rest"
 )
 
@@ -14,7 +14,7 @@ import (
 type Steering struct {
 	JobID string `json:"id"`
 	Node  int    `json:"node"`
-	// GPU is an index, or guest.EveryGPU.
+	// GPU is an index, or gpu.Every.
 	GPU   int      `json:"gpu"`
 	Words []string `json:"words"`
 	// VM is the answer: the VM that was chosen.
@@ -32,7 +32,7 @@ func (c *cloud) steer(r *http.Request) (any, error) {
 	if err := rest.Decode(r, &s); err != nil {
 		return nil, err
 	}
-	if err := guest.CheckSteering(s.Words); err != nil {
+	if err := gpu.CheckSteering(s.Words); err != nil {
 		return nil, rest.Status(http.StatusBadRequest, "%v", err)
 	}
 	vm, found := c.guests.Newest(c.holder(Preemption{JobID: s.JobID, Node: s.Node}))
@@ -41,7 +41,7 @@ func (c *cloud) steer(r *http.Request) (any, error) {
 	}
 	data, _ := c.storage.Get(Deployment().ControlBucket, protocol.RecordName(vm.Key)) // It may be another deployment's.
 	if record, err := protocol.Decode[job.Record](data); err == nil {
-		if l := record.Launch(vm.Launch); l != nil && (s.GPU < guest.EveryGPU || max(s.GPU, 0) >= l.GPUs) {
+		if l := record.Launch(vm.Launch); l != nil && (s.GPU < gpu.Every || max(s.GPU, 0) >= l.GPUs) {
 			return nil, rest.Status(http.StatusNotFound, "the VM of job %q has no such GPU; it has %d, numbered from 0", s.JobID, l.GPUs)
 		}
 	}

@@ -52,7 +52,7 @@ func isDelete(call harness.Call) bool {
 
 // measure reports the worst count and the median time.
 func (p path) measure(b *testing.B) {
-	api := harness.NewDriven(b, "events only").API()
+	api := harness.New(b).DrivenBy("events only").API()
 	api.Do("run", "--", "true") // Warms the cache of templates.
 	for _, fault := range p.faults {
 		api.Do("local", "fault", fault)

@@ -18,5 +18,6 @@ func TestMain(m *testing.M) {
 		return // There are no tests here, so there is nothing to build for.
 	}
 	harness.Limit = 10 * time.Minute // For a thousand jobs on a busy machine.
+	harness.StayOffline()
 	os.Exit(harness.Main(m, "mayfly", "mayfly-agent", "./test/bench/function", "./test/bench/mover"))
 }

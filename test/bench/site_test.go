@@ -19,6 +19,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"mayfly.dev/mayfly/internal/localcloud"
+	"mayfly.dev/mayfly/internal/localcloud/guest"
 	"mayfly.dev/mayfly/test/harness"
 )
 
@@ -45,7 +46,7 @@ func newSite(b *testing.B) *site {
 	home := localcloud.Home(filepath.Join(c.Home, "local"))
 	ctx, stop := context.WithCancel(context.Background())
 	served := make(chan error, 1)
-	go func() { served <- home.Serve(ctx, s.fleet.guestCommand()) }()
+	go func() { served <- home.Serve(ctx, guest.Programs{Supervisor: s.fleet.guestCommand()}, os.Stderr) }()
 	b.Cleanup(func() {
 		stop()
 		assert.NoError(b, <-served)

@@ -5,13 +5,10 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/assert"
-
-	"mayfly.dev/mayfly/test/harness"
 )
 
 func TestAStarterJobRunsAndItsIDCompletes(t *testing.T) {
-	t.Parallel()
-	c := harness.New(t)
+	c := newUser(t)
 	assert.Equal(t, ":36\n", c.Do("__complete", "status", ""), "no choices, and no files")
 	assert.Empty(t, c.Logs(), "a Tab starts no cloud")
 
@@ -32,8 +29,7 @@ func TestAStarterJobRunsAndItsIDCompletes(t *testing.T) {
 }
 
 func TestAReRunWithOtherValuesStartsNoSecondJob(t *testing.T) {
-	t.Parallel()
-	c := harness.New(t)
+	c := newUser(t)
 	c.Env = append(c.Env, "GITHUB_RUN_ID=", "GITHUB_ACTIONS=", "CI_PIPELINE_ID=8", "CI_JOB_NAME=train")
 	c.Write("mayfly.yaml", "gpu: none\nrun: echo $TRY")
 	assert.Equal(t, "1\n", c.Do("ci", "run", "--env", "TRY=1"))
@@ -42,8 +38,7 @@ func TestAReRunWithOtherValuesStartsNoSecondJob(t *testing.T) {
 }
 
 func TestFilesFromWindowsReachBashClean(t *testing.T) {
-	t.Parallel()
-	c := harness.New(t)
+	c := newUser(t)
 	c.Write("job.yaml", strings.ReplaceAll("\ufeffgpu: none\nrun: |\n  set -u\n  echo \"[$LR] [$NOTE]\"\n", "\n", "\r\n"))
 	c.Write("ci.env", "\ufeffLR=1e-5\r\nNOTE='a $b'\r\n")
 	assert.Equal(t, "[1e-5] [a $b]\n", c.Do("run", "job.yaml", "--env-file", "ci.env"))

@@ -110,7 +110,7 @@ func TestACancelCoversTheWholeArray(t *testing.T) {
 }
 
 func TestADryRunCountsEveryTaskAndNode(t *testing.T) {
-	c := newCloud(t)
+	c := newUser(t)
 	type preview struct {
 		Tasks   int
 		MostUSD float64 `json:"max_cost_usd"`

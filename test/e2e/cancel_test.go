@@ -13,6 +13,7 @@ import (
 )
 
 func TestCancelBeforeTheCommandRuns(t *testing.T) {
+	t.Parallel()
 	cases := map[string]struct {
 		fault    []string
 		message  string
@@ -40,6 +41,7 @@ func TestCancelBeforeTheCommandRuns(t *testing.T) {
 }
 
 func TestCancelWhileRunning(t *testing.T) {
+	t.Parallel()
 	const savesOnSignal = ` |
   ` + commit + `
   trap 'commit last; echo half > "$MAYFLY_OUTPUT_DIR/rows"; exit 0' TERM

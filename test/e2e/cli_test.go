@@ -14,7 +14,7 @@ import (
 )
 
 func TestMistakesAreCaughtWithoutACloud(t *testing.T) {
-	c := newCloud(t)
+	c := newUser(t)
 	c.Write("bad.yaml", "run: x\ngpu: H100:3\nretires: 2\n")
 	c.Write("big/model.bin", strings.Repeat("x", 5000))
 	for command, said := range map[string]string{
@@ -44,7 +44,7 @@ func TestMistakesAreCaughtWithoutACloud(t *testing.T) {
 }
 
 func TestNoProfileIsNeverGuessed(t *testing.T) {
-	c := newCloud(t)
+	c := newUser(t)
 	c.Env = append(c.Env, "MAYFLY_PROFILE=")
 	for _, command := range [][]string{{"list"}, {"run", "--", "true"}} {
 		assert.Contains(t, c.Expect(cloudTrouble, command...).Stderr, "--local")
@@ -54,7 +54,7 @@ func TestNoProfileIsNeverGuessed(t *testing.T) {
 }
 
 func TestValidatePrintsAJobThatValidates(t *testing.T) {
-	c := newCloud(t)
+	c := newUser(t)
 	normal := c.Do("validate", "--json", c.Write("job.yaml", "run: [python, 3.10]\ngpu: h100x8\ndisk: 0.5 TB\nenv: {LR: 1e-5}"))
 	assert.JSONEq(t, `{"gpu":"H100:8","disk":"512GB","run":["python","3.10"],"env":{"LR":"1e-5"},"timeout":"24h","retries":0,"capacity":["spot"]}`, normal)
 	assert.Equal(t, normal, c.Do("validate", "--json", c.Write("job.json", normal)))
@@ -68,7 +68,7 @@ func TestValidatePrintsAJobThatValidates(t *testing.T) {
 }
 
 func TestDryRun(t *testing.T) {
-	c := newCloud(t)
+	c := newUser(t)
 	c.Write(".gitignore", ".venv/\n")
 	c.Write(".venv/lib/big", "ignored")
 	c.Write("mayfly.yaml", "gpu: H100:8\nregions: [us-central1]\ncapacity: [spot, on-demand]\ntimeout: 10h\nworkdir: .\nrun: x")
@@ -147,7 +147,7 @@ func TestAClosedPipeSaysThatTheJobGoesOn(t *testing.T) {
 }
 
 func TestCredentialsAndOutsideLinksAreNamedBeforeAnythingBills(t *testing.T) {
-	c := newCloud(t)
+	c := newUser(t)
 	c.Write(".env", "TOKEN=abc")
 	c.Command("ln", "-s", "../common", "common").Expect(0)
 	said := c.Expect(0, "submit", "--dry-run", "--", "true").Stderr

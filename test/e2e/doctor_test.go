@@ -161,7 +161,7 @@ func TestDoctorFindsAStaleSweep(t *testing.T) {
 }
 
 func TestDoctorRefusesBadInputWithoutACloud(t *testing.T) {
-	c := newCloud(t)
+	c := newUser(t)
 	c.Write("bad.yaml", "run: x\ngpu: H100:3\n")
 	for args, said := range map[string]string{
 		"bad.yaml": "line 2", "missing.yaml": "no such file", "a b": "does not expect", "--region us-centrall": "us-central1",

@@ -106,8 +106,7 @@ func TestRivalJobsUnderOneID(t *testing.T) {
 }
 
 func TestSweepCreatesTheRecordOfAMarkedJob(t *testing.T) {
-	t.Parallel()
-	c := harness.NewDriven(t, "sweep only")
+	c := newCloud(t).DrivenBy("sweep only")
 	// What a submit handler leaves if it dies after its first write. The name is the hash of "marked".
 	c.API().OK(http.MethodPost, "/upload/storage/v1/b/$MAYFLY_CONTROL_BUCKET/o?uploadType=media&name=active/3gzp42fwyjj6eufr",
 		`{"version":1,"job":{"id":"marked","run":"echo ran"},"published_at":"2026-12-01T10:00:00Z"}`)

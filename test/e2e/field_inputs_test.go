@@ -55,7 +55,7 @@ func TestFieldEveryFormOfVariableIsJudgedAlike(t *testing.T) {
 }
 
 func TestFieldOversizedUpload(t *testing.T) {
-	c := newCloud(t)
+	c := newUser(t)
 	for name, content := range map[string]string{
 		".git/HEAD": "", ".gitignore": ".venv/\n", "app/src/.gitignore": "*.ckpt\n", "app/src/train.py": "code",
 		"app/mayfly.yaml": "workdir: .\nrun: find . -type f | LC_ALL=C sort",

@@ -105,6 +105,7 @@ func TestAPartialGroupIsReleased(t *testing.T) {
 }
 
 func TestASlowNodesFirstPartIsNotLeftOut(t *testing.T) {
+	t.Parallel()
 	for name, each := range map[string]struct{ begin, cue string }{
 		"under a temporary name": {"mkdir step-1.tmp; echo 1 > step-1.tmp/model_1.pt", "has not committed them"},
 		"with no sign of it":     {"true", "step-1 (unverified), "},

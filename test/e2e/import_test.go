@@ -78,7 +78,7 @@ func TestAnImportedBatchJobRuns(t *testing.T) {
 }
 
 func TestImportOnTheCommandLine(t *testing.T) {
-	c := newCloud(t)
+	c := newUser(t)
 	const task = "type: task\ncommands: [echo hello]\nports: [80]\n"
 	c.Write("my task.yml", task)
 	for _, command := range []string{"run", "submit", "validate"} {

@@ -18,6 +18,7 @@ func downloaded(c *harness.Cloud, args ...string) []string {
 }
 
 func TestAScriptWithFixedDirectoriesResumes(t *testing.T) {
+	t.Parallel()
 	for name, layout := range map[string]struct {
 		checkpoint, output string
 		artifacts          []string

@@ -1,5 +1,5 @@
-// Package e2e runs the built binary against its local cloud. Jobs and tests meet through files in
-// $HOST, the test's folder, so that nothing depends on timing.
+// Package e2e runs commands against a local cloud whose VMs are processes with the real agent. Jobs and tests meet
+// through files in $HOST, the test's folder, so that nothing depends on timing.
 package e2e
 
 import (
@@ -13,7 +13,8 @@ func TestMain(m *testing.M) {
 	if os.Getenv("FUNCTION_TARGET") != "" {
 		serveFunction()
 	}
-	os.Exit(harness.Main(m, "mayfly"))
+	harness.StayOffline()
+	os.Exit(harness.Main(m, harness.InProcessPrograms...))
 }
 
 // The exit statuses of run and wait.
@@ -33,9 +34,17 @@ run: |
   until [ -e "$HOST/go" ]; do sleep 0.05; done
 `
 
-func newCloud(t *testing.T) *harness.Cloud {
+// newUser has no cloud until a command needs one. That one is then a process of its own, as users have it.
+func newUser(t *testing.T) *harness.Cloud {
 	t.Parallel()
-	return harness.New(t)
+	return harness.NewInProcess(t)
+}
+
+// newCloud is a user whose cloud runs in this process.
+func newCloud(t *testing.T) *harness.Cloud {
+	c := newUser(t)
+	c.ServeInProcess()
+	return c
 }
 
 // underEachDriver runs a test with the sweep off, and again with every hint lost.
@@ -43,8 +52,7 @@ func underEachDriver(t *testing.T, test func(*testing.T, *harness.Cloud)) {
 	t.Parallel()
 	for driver := range harness.Drivers {
 		t.Run(driver, func(t *testing.T) {
-			t.Parallel()
-			test(t, harness.NewDriven(t, driver))
+			test(t, newCloud(t).DrivenBy(driver))
 		})
 	}
 }

@@ -13,7 +13,7 @@ import (
 )
 
 func TestMounts(t *testing.T) {
-	c := newCloud(t)
+	c := newUser(t)
 	api := c.API()
 	images := strings.TrimSuffix(api.Put("images/a/cat", "cat\n"), "/a/cat")
 	api.Put("images-old/dog", "dog\n")
@@ -36,7 +36,7 @@ run: |
 
 // The real gcsfuse leaves a daemon among the agent's descendants.
 func TestAMountsDaemonOutlivesEachAttempt(t *testing.T) {
-	c := newCloud(t)
+	c := newUser(t)
 	gcsfuse := c.Write("gcsfuse", "#!/bin/sh\necho \"$*\" >> "+c.Dir+"/mounted\nsleep 600 >/dev/null 2>&1 &\necho $! > "+c.Dir+"/daemon\n")
 	agent := c.Write("agent", "#!/bin/sh\nMAYFLY_AGENT_GCSFUSE="+gcsfuse+" exec "+harness.Binary("mayfly")+" agent\n")
 	require.NoError(t, os.Chmod(gcsfuse, 0o755))

@@ -102,8 +102,7 @@ func standings(c *harness.Cloud, args ...string) map[string]string {
 }
 
 func TestOrphansAreMarkedAndOnlyTheyAreReaped(t *testing.T) {
-	t.Parallel()
-	api := harness.NewDriven(t, "events only").API()
+	api := newCloud(t).DrivenBy("events only").API()
 	api.Submit("job", gated)
 	api.AwaitFile("trace", "started")
 	api.Do("local", "fault", "hold-boot")

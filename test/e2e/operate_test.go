@@ -61,8 +61,7 @@ func TestPauseHoldsNewJobsAndLetsStartedOnesFinish(t *testing.T) {
 }
 
 func TestOperatorsMessagesCountByPublishTime(t *testing.T) {
-	t.Parallel()
-	api := harness.NewDriven(t, "events only").API()
+	api := newCloud(t).DrivenBy("events only").API()
 	pushAt(api, 30, "operator", "pause", "")
 	pushAt(api, 20, "operator", "resume", "")
 	pushAt(api, 12, "submit", "submit", "id: before\nrun: echo ran")
@@ -132,7 +131,7 @@ func TestCancelByLabelAndAll(t *testing.T) {
 }
 
 func TestOperatorsMistakesAreCaughtWithoutACloud(t *testing.T) {
-	c := newCloud(t)
+	c := newUser(t)
 	for line, said := range map[string]string{
 		"cancel":                       "needs ID",
 		"cancel job --all":             "only one of",
@@ -197,8 +196,7 @@ type deadLetter struct {
 }
 
 func TestDeadLettersAreListedAndReplayed(t *testing.T) {
-	t.Parallel()
-	api := harness.NewDriven(t, "events only").API()
+	api := newCloud(t).DrivenBy("events only").API()
 	letters := func(args ...string) []deadLetter {
 		return harness.Decode[[]deadLetter](t, api.Do(append([]string{"dead-letters", "--json"}, args...)...))
 	}

@@ -9,7 +9,7 @@ import (
 )
 
 func TestThePlannerReproducesPublishedFigures(t *testing.T) {
-	c := newCloud(t)
+	c := newUser(t)
 	for use, year := range map[string]string{"100": `105,120`, "70%": `73,584`, "40": `42,048`} {
 		assert.Regexp(t, `Rent all +\$`+year+` `, c.Do("plan", "buy", "--gpus", "4", "--rate", "$3", "--use", use))
 	}

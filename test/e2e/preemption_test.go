@@ -120,6 +120,7 @@ func TestLostVMsAreBounded(t *testing.T) {
 }
 
 func TestJobsSurviveTheLocalCloud(t *testing.T) {
+	t.Parallel()
 	stops := map[string]func(*testing.T, *harness.Cloud){
 		"down": func(t *testing.T, c *harness.Cloud) {
 			c.Do("local", "down")
@@ -133,7 +134,7 @@ func TestJobsSurviveTheLocalCloud(t *testing.T) {
 	}
 	for name, stop := range stops {
 		t.Run(name, func(t *testing.T) {
-			c := newCloud(t)
+			c := newUser(t)
 			c.Do("run", "--id", "done", "--", "sh", "-c", `echo kept | tee "$MAYFLY_OUTPUT_DIR/file"`)
 			c.Submit("midway", resumable)
 			c.AwaitFile("trace", "started")

@@ -41,6 +41,7 @@ run: |
   while :; do sleep 600 & wait || true; done`
 
 func TestRehearseListsTheFilesThatAreLost(t *testing.T) {
+	t.Parallel()
 	for notice, want := range map[string]string{
 		"2m": "[{0 work late missing false} {0 work notes missing false} {0 work settings older false}]",
 		"0s": "[{0 work notes missing false} {0 work rotated missing false} {0 work settings older false}]",
@@ -93,6 +94,7 @@ run: |
 }
 
 func TestRehearseComparesTheResult(t *testing.T) {
+	t.Parallel()
 	for name, test := range map[string]struct {
 		job, want string
 		runs      int

@@ -24,6 +24,7 @@ run: |
 }
 
 func TestRehearse(t *testing.T) {
+	t.Parallel()
 	const loads = `$(basename "${MAYFLY_RESUME_FROM:-step-0}" | cut -d- -f2)`
 	for name, test := range map[string]struct {
 		job    string

@@ -9,6 +9,7 @@ import (
 )
 
 func TestARetryOnTheSameVMRestoresFromItsDisk(t *testing.T) {
+	t.Parallel()
 	for name, test := range map[string]struct {
 		keys, afterSaving string
 		rot               bool

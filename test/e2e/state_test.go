@@ -25,6 +25,7 @@ run: |
 `
 
 func TestResultsAndTheBestCheckpointOutliveAPowerCut(t *testing.T) {
+	t.Parallel()
 	results := []string{"best", "result-1", "result-2", "result-3"}
 	under := func(dir string) (paths []string) {
 		for _, name := range results {

@@ -149,7 +149,7 @@ func TestGooglesPricesReplaceTheCatalogs(t *testing.T) {
 }
 
 func TestReplayShowsATimelineAndWhatOtherPoliciesCost(t *testing.T) {
-	c := newCloud(t)
+	c := newUser(t)
 	c.Write("trace.csv", "offset_s,cheap-a,dear-a\n0,0,1\n3600,1,1\n7200,1,1\n10800,1,1\n")
 	c.Write("prices.csv", "zone,spot_usd_hour,on_demand_usd_hour\ncheap-a,10,60\ndear-a,20,60\n")
 	args := []string{"replay", "--trace", "trace.csv", "--prices", "prices.csv", "--work", "50m", "--deadline", "4h"}

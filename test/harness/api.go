@@ -10,7 +10,6 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
-	"testing"
 	"time"
 
 	"github.com/stretchr/testify/assert"
@@ -200,9 +199,8 @@ var Drivers = map[string][][]string{
 	"sweep only":  {{"local", "up", "--sweep", "1s"}, {"local", "fault", "drop-hints"}},
 }
 
-// NewDriven makes a user whose cloud has only one of the Drivers.
-func NewDriven(t testing.TB, driver string) *Cloud {
-	c := New(t)
+// DrivenBy leaves the cloud only one of the Drivers.
+func (c *Cloud) DrivenBy(driver string) *Cloud {
 	for _, command := range Drivers[driver] {
 		c.Do(command...)
 	}

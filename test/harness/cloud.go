@@ -31,6 +31,10 @@ type Cloud struct {
 	Dir  string
 	// Env is the environment of every command.
 	Env []string
+
+	inProcess bool
+	// stopped is closed once a cloud that is served in this process has stopped.
+	stopped chan struct{}
 }
 
 // New makes a user. When the test ends their cloud's calls are checked, it is stopped, and its logs are checked for races.
@@ -40,13 +44,13 @@ func New(t testing.TB) *Cloud {
 	require.NoError(t, err)
 	c := &Cloud{T: t, Home: filepath.Join(top, "home"), Dir: filepath.Join(top, "work")}
 	require.NoError(t, os.Mkdir(c.Dir, 0o755))
-	c.Env = append(slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, "MAYFLY_") }),
-		"MAYFLY_HOME="+c.Home, "MAYFLY_PROFILE=local", "GORACE=atexit_sleep_ms=0",
-		// Nothing should ask, and if it does it must not leave the machine.
-		"GCE_METADATA_HOST=127.0.0.1:1", "GCE_METADATA_IP=127.0.0.1:1", "GCE_METADATA_ROOT=127.0.0.1:1",
-		"HTTPS_PROXY=http://127.0.0.1:1", "NO_PROXY=", "no_proxy=")
+	inherited := slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, "MAYFLY_") })
+	own := []string{"MAYFLY_HOME=" + c.Home, "MAYFLY_PROFILE=local", raceOptions}
+	c.Env = slices.Concat(inherited, own, offlineVariables)
 	t.Cleanup(func() {
-		assert.Equal(t, 0, c.Try("local", "down").Status)
+		if assert.Equal(t, 0, c.runInProcess([]string{"local", "down"}).Status) && c.stopped != nil {
+			<-c.stopped
+		}
 		logs := c.Logs()
 		assert.NotContains(t, logs, "DATA RACE")
 		assert.NotContains(t, logs, "panic")
@@ -99,7 +103,7 @@ func (c *Cloud) Command(program string, args ...string) *Process {
 	return p
 }
 
-// Start starts mayfly.
+// Start starts mayfly as a process.
 func (c *Cloud) Start(args ...string) *Process {
 	p := c.Command(Binary("mayfly"), args...)
 	require.NoError(c.T, p.Start())
@@ -123,18 +127,27 @@ func (p *Process) Result() Result {
 // Expect waits for the command and checks its exit status.
 func (p *Process) Expect(status int) Result {
 	p.t.Helper()
-	r := p.Result()
-	require.Equal(p.t, status, r.Status, "%v\nstdout: %s\nstderr: %s", p.Args[1:], r.Stdout, r.Stderr)
+	return p.Result().expect(p.t, status, p.Args[1:])
+}
+
+func (r Result) expect(t testing.TB, status int, args []string) Result {
+	t.Helper()
+	require.Equal(t, status, r.Status, "%v\nstdout: %s\nstderr: %s", args, r.Stdout, r.Stderr)
 	return r
 }
 
 // Try runs mayfly.
-func (c *Cloud) Try(args ...string) Result { return c.Start(args...).Result() }
+func (c *Cloud) Try(args ...string) Result {
+	if c.inProcess {
+		return c.runInProcess(args)
+	}
+	return c.Start(args...).Result()
+}
 
 // Expect runs mayfly and checks its exit status.
 func (c *Cloud) Expect(status int, args ...string) Result {
 	c.T.Helper()
-	return c.Start(args...).Expect(status)
+	return c.Try(args...).expect(c.T, status, args)
 }
 
 // Do runs mayfly, which must succeed, and returns its stdout.

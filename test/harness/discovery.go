@@ -9,6 +9,7 @@ import (
 	"net/url"
 	"os"
 	"os/exec"
+	"path"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -46,19 +47,28 @@ type schema struct {
 
 type route struct {
 	method
-	api     *discovery
-	pattern *regexp.Regexp
+	api *discovery
+	// pattern is for path.Match.
+	pattern string
 }
 
-var pathParameter = regexp.MustCompile(`\\\{.*?\\\}`)
+var pathParameter = regexp.MustCompile(`\{.*?\}`)
+
+// A shape narrows the search for a route, among the thousands that Compute has.
+type shape struct {
+	method  string
+	slashes int
+}
+
+func shapeOf(method, path string) shape { return shape{method, strings.Count(path, "/")} }
 
 // routes reads the discovery documents that ship with Google's Go clients.
-var routes = sync.OnceValues(func() ([]route, error) {
+var routes = sync.OnceValues(func() (map[shape][]route, error) {
 	dir, err := exec.Command("go", "list", "-m", "-f", "{{.Dir}}", "google.golang.org/api").Output()
 	if err != nil {
 		return nil, err
 	}
-	var all []route
+	all := map[shape][]route{}
 	for _, versioned := range []string{
 		"storage/v1", "pubsub/v1", "secretmanager/v1", "compute/v1", "monitoring/v3",
 		"cloudbilling/v1", "cloudfunctions/v2", "cloudresourcemanager/v1", "serviceusage/v1", "serviceusage/v1beta1",
@@ -70,11 +80,14 @@ var routes = sync.OnceValues(func() ([]route, error) {
 		}
 		for queue := []resource{api.resource}; len(queue) > 0; queue = queue[1:] {
 			for _, m := range queue[0].Methods {
-				path := pathParameter.ReplaceAllString(regexp.QuoteMeta(api.ServicePath+cmp.Or(m.FlatPath, m.Path)), `[^/]+`)
+				patterns := []string{"/" + pathParameter.ReplaceAllString(api.ServicePath+cmp.Or(m.FlatPath, m.Path), "?*")}
 				if m.SupportsMediaUpload {
-					path = "(upload/)?" + path
+					patterns = append(patterns, "/upload"+patterns[0])
 				}
-				all = append(all, route{m, api, regexp.MustCompile("^/" + path + "$")})
+				for _, pattern := range patterns {
+					s := shapeOf(m.HTTPMethod, pattern)
+					all[s] = append(all[s], route{m, api, pattern})
+				}
 			}
 			queue = slices.AppendSeq(queue, maps.Values(queue[0].Resources))
 		}
@@ -89,11 +102,13 @@ func CheckCall(call Call) error {
 	if err := errors.Join(err, urlErr); err != nil {
 		return err
 	}
-	i := slices.IndexFunc(known, func(r route) bool { return r.HTTPMethod == call.Method && r.pattern.MatchString(address.EscapedPath()) })
+	escaped := address.EscapedPath()
+	candidates := known[shapeOf(call.Method, escaped)]
+	i := slices.IndexFunc(candidates, func(r route) bool { return r.matches(escaped) })
 	if i < 0 {
 		return fmt.Errorf("unknown method %s %s", call.Method, address.Path)
 	}
-	r := known[i]
+	r := candidates[i]
 	// The clients write $alt with a semicolon, which url.Values would drop.
 	for pair := range strings.SplitSeq(address.RawQuery, "&") {
 		name, value, _ := strings.Cut(pair, "=")
@@ -116,6 +131,15 @@ func CheckCall(call Call) error {
 		return fmt.Errorf("%s: %w", call.URL, err)
 	}
 	return r.check(call.URL+" body", body, r.Request)
+}
+
+func (r route) matches(escapedPath string) bool {
+	// The literal end rules out most routes far faster than the pattern does.
+	if !strings.HasSuffix(escapedPath, r.pattern[strings.LastIndexByte(r.pattern, '*')+1:]) {
+		return false
+	}
+	matched, _ := path.Match(r.pattern, escapedPath) // A pattern that is malformed matches nothing.
+	return matched
 }
 
 func (r route) check(path string, value any, s schema) error {

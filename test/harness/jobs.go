@@ -75,7 +75,7 @@ func (c *Cloud) Submit(id, document string) {
 // Status reads a job's status.
 func (c *Cloud) Status(id string) Status {
 	c.T.Helper()
-	return Decode[Status](c.T, c.poll("status", "--json", id))
+	return Decode[Status](c.T, c.look("status", "--json", id))
 }
 
 // Await returns a job's status once it meets a condition.
@@ -109,10 +109,11 @@ func (c *Cloud) Finish(id string, exitStatus int) Status {
 // Resources lists what bills.
 func (c *Cloud) Resources() []Resource {
 	c.T.Helper()
-	return Decode[[]Resource](c.T, c.poll("resources", "--json"))
+	return Decode[[]Resource](c.T, c.look("resources", "--json"))
 }
 
-func (c *Cloud) poll(args ...string) string {
+// look runs a command that only reads. Waits repeat it, so it never starts a process.
+func (c *Cloud) look(args ...string) string {
 	c.T.Helper()
-	return c.Command(poller, args...).Expect(0).Stdout
+	return c.runInProcess(args).expect(c.T, 0, args).Stdout
 }

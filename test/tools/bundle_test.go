@@ -64,7 +64,7 @@ func TestTheBundleBuildsAndServes(t *testing.T) {
 
 	c.Write("source/functions.local/app/main.go", buildpackMain)
 	build := c.Command("sh", "-ec", "cd source; go mod tidy; go build -o ../function ./functions.local/app")
-	build.Env = os.Environ() // Tidying may download modules.
+	build.Env = onlineEnv // Tidying may download modules.
 	build.Expect(0)
 
 	api := c.API()

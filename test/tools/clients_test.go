@@ -14,7 +14,7 @@ func TestCurlIsAFullClient(t *testing.T) {
 	t.Parallel()
 	for driver := range harness.Drivers {
 		t.Run(driver, func(t *testing.T) {
-			c := harness.NewDriven(t, driver)
+			c := harness.New(t).DrivenBy(driver)
 			result := shell(c, `
 api() { curl --silent --fail --header "Authorization: Bearer $MAYFLY_LOCAL_TOKEN" "$MAYFLY_LOCAL_ENDPOINT$1" "${@:2}"; }
 data=$(printf '{"id": "by-curl", "run": "echo ran >> %s/trace"}' "$PWD" | base64 -w0)
@@ -37,7 +37,7 @@ func TestGcloudIsAFullClient(t *testing.T) {
 	t.Parallel()
 	for driver := range harness.Drivers {
 		t.Run(driver, func(t *testing.T) {
-			c := harness.NewDriven(t, driver)
+			c := harness.New(t).DrivenBy(driver)
 			c.Write("code/train.sh", `
 [ "$TOKEN" = from-gcloud ]
 if [ "$MAYFLY_ATTEMPT" = 1 ]; then echo started > "$HOST/trace"; sleep 600; fi

@@ -15,12 +15,16 @@ import (
 	"mayfly.dev/mayfly/test/harness"
 )
 
+// onlineEnv is the environment in which modules can be downloaded.
+var onlineEnv = os.Environ()
+
 func TestMain(m *testing.M) {
 	if os.Getenv("FUNCTION_TARGET") != "" {
 		// The test binary is then what Cloud Functions builds: the framework, and our package.
 		log.Fatal(funcframework.StartHostPort("127.0.0.1", os.Getenv("PORT")))
 	}
 	harness.Limit = 8 * time.Minute // Some commands compile from a cold cache.
+	harness.StayOffline()
 	os.Exit(harness.Main(m, "mayfly"))
 }
 

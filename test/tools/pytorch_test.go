@@ -27,7 +27,7 @@ func TestPyTorchThroughANoticeAndAPowerCut(t *testing.T) {
 
 	for driver := range harness.Drivers {
 		t.Run(driver, func(t *testing.T) {
-			c := harness.NewDriven(t, driver)
+			c := harness.New(t).DrivenBy(driver)
 			run := c.Command(harness.Binary("mayfly"), "run", "--local", "--id", "shapes")
 			run.Dir = example("pytorch")
 			require.NoError(t, run.Start())

@@ -14,6 +14,7 @@ import (
 
 	"mayfly.dev/mayfly/internal/agent"
 	"mayfly.dev/mayfly/internal/agent/jobdir"
+	"mayfly.dev/mayfly/internal/localcloud/guest/gpu"
 	"mayfly.dev/mayfly/internal/system"
 )
 
@@ -24,8 +25,22 @@ func RunAgent() int { return agent.Main() }
 type Host struct {
 	// Dir holds the disks, the consoles, and the jobs' directories.
 	Dir string
-	// Command is the supervisor, followed by the agent that it is to run. Its program also serves as gcsfuse and nvidia-smi.
-	Command []string
+	Programs
+}
+
+// Programs holds the command line of each program that a guest runs.
+type Programs struct {
+	// Supervisor is given the agent's command line as further arguments.
+	Supervisor, Agent  []string
+	Gcsfuse, NvidiaSMI []string
+}
+
+// ProgramsOf has the mayfly binary at a path play every part.
+func ProgramsOf(mayfly string) Programs {
+	return Programs{
+		Supervisor: []string{mayfly, "local", "supervise"}, Agent: []string{mayfly, "agent"},
+		Gcsfuse: []string{mayfly, "local", "gcsfuse"}, NvidiaSMI: []string{mayfly, "local", "nvidia-smi"},
+	}
 }
 
 // Guest is a booted VM.
@@ -71,16 +86,17 @@ func (h Host) Boot(name string, env []string) (*Guest, error) {
 	}
 	defer console.Close()
 
-	cmd := exec.Command(h.Command[0], h.Command[1:]...)
+	cmd := exec.Command(h.Supervisor[0], slices.Concat(h.Supervisor[1:], h.Agent)...)
 	cmd.Dir, cmd.Stdout, cmd.Stderr = h.disk(name), console, console
 	system.OwnSession(cmd)
 	cmd.Env = slices.Concat(slices.DeleteFunc(os.Environ(), func(v string) bool { return !isInherited(v) }), env, []string{
 		agent.DiskVariable + "=" + h.disk(name),
 		agent.RootVariable + "=" + h.jobs(),
-		agent.GcsfuseVariable + "=" + h.Command[0] + "\nlocal\ngcsfuse",
-		agent.NvidiaSMIVariable + "=" + h.Command[0] + "\nlocal\nnvidia-smi",
-		agent.KernelLogVariable + "=" + filepath.Join(h.disk(name), kernelLogFile),
+		agent.GcsfuseVariable + "=" + strings.Join(h.Gcsfuse, "\n"),
+		agent.NvidiaSMIVariable + "=" + strings.Join(h.NvidiaSMI, "\n"),
+		agent.KernelLogVariable + "=" + filepath.Join(h.disk(name), gpu.KernelLogFile),
 		agent.CountersVariable + "=" + filepath.Join(h.disk(name), countersDir),
+		gpu.DiskVariable + "=" + h.disk(name),
 		"CLOUDSDK_CONFIG=" + filepath.Join(h.disk(name), "gcloud"),
 	})
 	g := &Guest{off: make(chan struct{})}

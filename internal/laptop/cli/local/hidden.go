@@ -7,6 +7,8 @@ import (
 	"mayfly.dev/mayfly/internal/laptop/cli/flags"
 	"mayfly.dev/mayfly/internal/localcloud"
 	"mayfly.dev/mayfly/internal/localcloud/guest"
+	"mayfly.dev/mayfly/internal/localcloud/guest/gpu"
+	"mayfly.dev/mayfly/internal/localcloud/guest/supervisor"
 )
 
 const (
@@ -25,11 +27,11 @@ func serveCommand(a *app.App) *cobra.Command {
 			if err != nil {
 				return err
 			}
-			agent := []string{self, AgentArgument}
+			programs := guest.ProgramsOf(self)
 			if own := a.Env.Get(agentVariable); own != "" {
-				agent = []string{own}
+				programs.Agent = []string{own}
 			}
-			return localcloud.Home(args[0]).Serve(cmd.Context(), append([]string{self, "local", "supervise"}, agent...))
+			return localcloud.Home(args[0]).Serve(cmd.Context(), programs, a.Stderr)
 		},
 	}
 }
@@ -38,7 +40,7 @@ func serveCommand(a *app.App) *cobra.Command {
 func superviseCommand() *cobra.Command {
 	return &cobra.Command{
 		Use: "supervise AGENT...", Hidden: true, Args: cobra.MinimumNArgs(1),
-		RunE: func(_ *cobra.Command, args []string) error { return guest.Supervise(args) },
+		RunE: func(_ *cobra.Command, args []string) error { return supervisor.Run(args) },
 	}
 }
 
@@ -55,7 +57,7 @@ func nvidiaSMICommand() *cobra.Command {
 	return &cobra.Command{
 		Use: "nvidia-smi", Hidden: true, DisableFlagParsing: true,
 		RunE: func(cmd *cobra.Command, args []string) error {
-			return guest.NvidiaSMI(args, cmd.OutOrStdout())
+			return gpu.NvidiaSMI(args, cmd.OutOrStdout())
 		},
 	}
 }

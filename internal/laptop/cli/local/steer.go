@@ -13,7 +13,7 @@ import (
 	"mayfly.dev/mayfly/internal/laptop/cli/flags"
 	"mayfly.dev/mayfly/internal/localcloud"
 	"mayfly.dev/mayfly/internal/localcloud/fault"
-	"mayfly.dev/mayfly/internal/localcloud/guest"
+	"mayfly.dev/mayfly/internal/localcloud/guest/gpu"
 )
 
 func preemptCommand(a *app.App) *cobra.Command {
@@ -101,7 +101,7 @@ A STATE is busy, idle, missing, lost, busy=PERCENT, memory=GB or xid=CODE.`,
 				return flags.Takes("ID", "STATE")(cmd, args)
 			}
 			asked.JobID, asked.Words = args[0], args[1:]
-			return guest.CheckSteering(asked.Words)
+			return gpu.CheckSteering(asked.Words)
 		},
 		RunE: onLocal(a, func(ctx context.Context, cloud localcloud.Client, _ []string) error {
 			done, err := cloud.Steer(ctx, asked)
@@ -117,6 +117,6 @@ A STATE is busy, idle, missing, lost, busy=PERCENT, memory=GB or xid=CODE.`,
 		}),
 	}
 	cmd.Flags().IntVar(&asked.Node, "node", 0, "the VM's rank `N` in the job or, in an array, its lane")
-	cmd.Flags().IntVar(&asked.GPU, "index", guest.EveryGPU, "only the GPU with the index `N`; -1 is all")
+	cmd.Flags().IntVar(&asked.GPU, "index", gpu.Every, "only the GPU with the index `N`; -1 is all")
 	return cmd
 }

@@ -1,4 +1,5 @@
-package guest
+// Package gpu is a local VM's imaginary GPUs, and the stand-in for nvidia-smi that shows them.
+package gpu
 
 import (
 	"errors"
@@ -7,12 +8,13 @@ import (
 	"path/filepath"
 	"strconv"
 	"strings"
-
-	"mayfly.dev/mayfly/internal/core/protocol"
 )
 
-// MachineVariable tells the stand-in for nvidia-smi the VM's machine type.
-const MachineVariable = "MAYFLY_LOCAL_MACHINE"
+// These tell the stand-in for nvidia-smi the VM's machine type, and the folder that is its disk.
+const (
+	MachineVariable = "MAYFLY_LOCAL_MACHINE"
+	DiskVariable    = "MAYFLY_LOCAL_DISK"
+)
 
 // IdleVariable has the VM's GPUs start idle.
 const IdleVariable = "MAYFLY_LOCAL_IDLE"
@@ -20,11 +22,11 @@ const IdleVariable = "MAYFLY_LOCAL_IDLE"
 // Files on a VM's disk.
 const (
 	steeringFile  = "gpu-steering"
-	kernelLogFile = "kernel.log"
+	KernelLogFile = "kernel.log"
 )
 
-// EveryGPU steers all of a VM's.
-const EveryGPU = -1
+// Every steers all of a VM's.
+const Every = -1
 
 // simulated is what one imaginary GPU does. Unsteered, it works well enough to earn no advice.
 type simulated struct {
@@ -71,30 +73,20 @@ func CheckSteering(words []string) (err error) {
 
 func busAddress(gpu int) string { return fmt.Sprintf("0000:%02x:00", 0x8a+gpu) }
 
-// Newest returns the latest VM of a job's node that has a disk.
-func (h Host) Newest(id string, rank int) (newest protocol.VMName, found bool) {
-	disks, _ := os.ReadDir(h.disk("")) // There is no such directory before the first VM.
-	for _, disk := range disks {
-		if vm, ok := protocol.ParseVMName(disk.Name()); ok && vm.Key == protocol.KeyOf(id) && vm.Rank == rank && vm.Launch > newest.Launch {
-			newest, found = vm, true
-		}
-	}
-	return newest, found
-}
-
-// Steer changes what a VM's GPUs show from now on.
-func (h Host) Steer(vm string, gpu int, words []string) error {
+// Steer changes what the GPUs of the VM with this disk show from now on.
+func Steer(disk string, gpu int, words []string) error {
 	var lines, logged string
 	for _, word := range words {
 		xid, err := new(simulated).steer(word)
 		if err != nil {
 			return err
 		}
-		if lines += fmt.Sprintln(gpu, word); xid > 0 {
+		lines += fmt.Sprintln(gpu, word)
+		if xid > 0 {
 			logged += fmt.Sprintf("4,0,0,-;NVRM: Xid (PCI:%s): %d, simulated\n", busAddress(max(gpu, 0)), xid)
 		}
 	}
-	return errors.Join(appendTo(filepath.Join(h.disk(vm), steeringFile), lines), appendTo(filepath.Join(h.disk(vm), kernelLogFile), logged))
+	return errors.Join(appendTo(filepath.Join(disk, steeringFile), lines), appendTo(filepath.Join(disk, KernelLogFile), logged))
 }
 
 func appendTo(path, text string) error {
@@ -115,7 +107,7 @@ func steered(disk string, gpu int) simulated {
 	for line := range strings.Lines(string(text)) {
 		var target int
 		var word string
-		if _, err := fmt.Sscan(line, &target, &word); err == nil && (target == gpu || target == EveryGPU) {
+		if _, err := fmt.Sscan(line, &target, &word); err == nil && (target == gpu || target == Every) {
 			_, _ = s.steer(word) // Steer wrote none that is wrong.
 		}
 	}

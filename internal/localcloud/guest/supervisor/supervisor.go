@@ -1,4 +1,5 @@
-package guest
+// Package supervisor is a local VM's first process.
+package supervisor
 
 import (
 	"errors"
@@ -9,9 +10,9 @@ import (
 	"mayfly.dev/mayfly/internal/agent/proctree"
 )
 
-// Supervise is a guest's first process. It runs the agent, passes a byte on stdin to it as SIGTERM,
+// Run runs the agent, passes a byte on stdin to it as SIGTERM,
 // and kills everything once stdin closes or the agent exits.
-func Supervise(agent []string) error {
+func Run(agent []string) error {
 	if err := proctree.Adopt(); err != nil {
 		return err
 	}

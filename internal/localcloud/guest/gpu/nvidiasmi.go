@@ -1,4 +1,4 @@
-package guest
+package gpu
 
 import (
 	"errors"
@@ -11,7 +11,6 @@ import (
 
 	"github.com/google/uuid"
 
-	"mayfly.dev/mayfly/internal/agent"
 	"mayfly.dev/mayfly/internal/core/placement"
 )
 
@@ -30,7 +29,7 @@ type smi struct {
 
 // NvidiaSMI stands in for the calls with which the agent cuts and samples GPUs, so that no real one is ever touched.
 func NvidiaSMI(args []string, out io.Writer) error {
-	s := smi{disk: os.Getenv(agent.DiskVariable), out: out}
+	s := smi{disk: os.Getenv(DiskVariable), out: out}
 	s.Machine, _ = placement.Builtin().Machine(os.Getenv(MachineVariable)) // Any other has no GPU.
 	mode, slices := filepath.Join(s.disk, "mig-mode"), filepath.Join(s.disk, "mig-slices")
 	profiles, _ := os.ReadFile(slices) // There are none until they are created.
