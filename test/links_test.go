@@ -34,7 +34,7 @@ func TestEveryLinkInTheManualLeadsSomewhere(t *testing.T) {
 }
 
 func TestEverySourcePathInTheManualExists(t *testing.T) {
-	checked := 0
+	var paths, missing []string
 	for _, page := range manualPages(t) {
 		if filepath.Base(page) == "changelog.md" {
 			continue // It also names what is gone.
@@ -42,12 +42,14 @@ func TestEverySourcePathInTheManualExists(t *testing.T) {
 		text, err := os.ReadFile(page)
 		require.NoError(t, err)
 		for _, match := range sourcePath.FindAllStringSubmatch(string(text), -1) {
-			_, err := os.Stat(filepath.Join("..", match[1]))
-			assert.NoError(t, err, page)
-			checked++
+			paths = append(paths, match[1])
+			if _, err := os.Stat(filepath.Join("..", match[1])); err != nil {
+				missing = append(missing, page+": "+match[1])
+			}
 		}
 	}
-	assert.NotZero(t, checked)
+	assert.NotEmpty(t, paths)
+	assert.Empty(t, missing)
 }
 
 func TestTheREADMEListsEveryPage(t *testing.T) {

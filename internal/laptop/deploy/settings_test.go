@@ -24,8 +24,8 @@ func given(t *testing.T, regions []string, assignments ...string) Variables {
 func TestARegionIsDroppedOnlyFromAnIdleDeployment(t *testing.T) {
 	saved, fewer := given(t, []string{"us-central1", "us-east4"}), given(t, []string{"us-central1", "europe-west4"})
 	_, err := nextSettings(saved, fewer, inUse)
-	assert.ErrorIs(t, err, errInUse)
-	assert.ErrorContains(t, err, "leaves out us-east4")
+	require.ErrorIs(t, err, errInUse)
+	require.ErrorContains(t, err, "leaves out us-east4")
 
 	next, err := nextSettings(saved, fewer, idle)
 	require.NoError(t, err)
@@ -41,10 +41,10 @@ func TestRegionsAreAddedAndReorderedWhileJobsRun(t *testing.T) {
 
 func TestTheBucketsRegionIsNamedAtFirstAndNeverChanges(t *testing.T) {
 	_, err := nextSettings(Variables{}, Variables{}, idle)
-	assert.ErrorContains(t, err, "a first deploy needs --region")
+	require.ErrorContains(t, err, "a first deploy needs --region")
 
 	_, err = nextSettings(given(t, []string{"us-central1", "us-east4"}), given(t, []string{"us-east4", "us-central1"}), idle)
-	assert.ErrorContains(t, err, "must stay us-central1")
+	require.ErrorContains(t, err, "must stay us-central1")
 	assert.True(t, badinput.Is(err))
 }
 
