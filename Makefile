@@ -6,7 +6,7 @@ TAGS := disable_grpc_modules
 export GOFLAGS += -trimpath -tags=$(TAGS)
 export CGO_ENABLED := 0
 
-.PHONY: build install dist demo docs test check lint test-tools test-gcp soak mutants bench fuzz tools clean
+.PHONY: build install dist demo docs test test-race check lint test-tools test-gcp soak mutants mutant-seeds bench fuzz tools clean
 
 build:
 	go build -o bin/ ./cmd/...
@@ -26,13 +26,24 @@ docs:
 demo: build
 	bin/mayfly demo
 
-# The end-to-end tests run a binary that they build, so Go's test cache cannot tell when they are stale.
-# `make check` has the vet.
+# The race detector makes a test several times slower, so it gets the -short ones. The packages in which that leaves
+# something out then run whole without it. The end-to-end tests come first among those, as they take longest.
+# They run programs that they build, so Go's test cache cannot tell when they are stale. `make check` has the vet.
+TEST := go test -vet=off -count=1 -timeout 40m
+LONG = ./test/e2e ./test/sim $(sort $(dir $(shell grep -rlF 'testing.Short()' --include='*_test.go' ./internal)))
+# The race detector would else sleep for a second at the end of each package.
+test test-race: export GORACE := atexit_sleep_ms=0
 test:
-	CGO_ENABLED=1 go test -race -vet=off -count=1 -parallel 8 -timeout 40m ./...
-	go test -vet=off ./test/sim
+	CGO_ENABLED=1 $(TEST) -race -short -p 6 -parallel 8 ./...
+	$(TEST) -parallel 24 $(LONG)
 
-check: lint test-tools mutants
+# Every test with the race detector, for a change to how goroutines share something.
+test-race:
+	CGO_ENABLED=1 $(TEST) -race -parallel 8 ./...
+
+# Side by side, as the tests with other programs often wait and leave a core free.
+check: tools
+	$(MAKE) --jobs 3 --output-sync=target lint test-tools mutants
 
 lint test-tools bench: export PATH := $(TOOLS)/bin:$(PATH)
 lint test-tools: export TF_CLI_CONFIG_FILE := $(TOOLS)/terraformrc
@@ -40,6 +51,7 @@ lint test-tools: export CHECKPOINT_DISABLE := 1
 
 # The linter's default cache is shared between checkouts, and replays findings under the other one's paths.
 lint: export GOLANGCI_LINT_CACHE := $(TOOLS)/golangci-cache
+lint: export RUFF_CACHE_DIR := $(TOOLS)/ruff-cache
 lint: tools
 	go vet -tags $(TAGS),tools,gcp ./...
 	golangci-lint run
@@ -52,7 +64,7 @@ lint: tools
 
 # The tests that need other programs: PyTorch, podman, gcloud, curl, Terraform and Packer.
 test-tools: tools
-	go test -tags $(TAGS),tools -vet=off -count=1 -parallel 4 -timeout 40m -v ./test/tools
+	$(TEST) -tags $(TAGS),tools -parallel 6 -v ./test/tools
 
 # Runs small jobs on a real deployment, for a few cents. It needs gcloud and the right to preempt its VMs.
 NAME := main
@@ -66,8 +78,13 @@ soak:
 	go test -count=1 -timeout 0 -v -run TestThePromisesHold ./test/sim -soak -jobs $(JOBS) -seed $(SEED)
 
 # Breaks each rule of the design in turn, and expects the simulation to notice.
+MUTANTS := $(TEST) -tags $(TAGS),tools -v ./test/sim/mutants
 mutants:
-	go test -tags $(TAGS),tools -vet=off -count=1 -timeout 40m -v ./test/sim/mutants
+	$(MUTANTS)
+
+# Also stores the seed that catches each, so that later runs need no search.
+mutant-seeds:
+	$(MUTANTS) -update
 
 # Each benchmark runs once, and repeats within itself what is short. BENCH picks some by name.
 BENCH := .

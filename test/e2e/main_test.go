@@ -3,7 +3,13 @@
 package e2e
 
 import (
+	"flag"
 	"os"
+	"path"
+	"reflect"
+	"runtime"
+	"runtime/debug"
+	"strings"
 	"testing"
 
 	"mayfly.dev/mayfly/test/harness"
@@ -13,8 +19,48 @@ func TestMain(m *testing.M) {
 	if os.Getenv("FUNCTION_TARGET") != "" {
 		serveFunction()
 	}
+	flag.Parse()
+	if testing.Short() {
+		runOnly(shortTests())
+	}
+	// Dozens of clouds share this process, and they make much garbage.
+	debug.SetGCPercent(400)
 	harness.StayOffline()
-	os.Exit(harness.Main(m, harness.InProcessPrograms...))
+	os.Exit(harness.MainInProcess(m))
+}
+
+// shortTests are what -short runs. `make test` gives these the race detector, which makes a cloud several times slower.
+// So they are the few in which the agent, the functions, the local cloud and the commands do the most at once.
+func shortTests() []func(*testing.T) {
+	return []func(*testing.T){
+		TestTenCopiesMakeOneRun,
+		TestRivalJobsUnderOneID,
+		TestPreemptionWithNotice,
+		TestAShardedCheckpointCountsOnlyWithEveryNodesPart,
+		TestAMatrixOnOneVMWithAFailureAndARetry,
+		TestTasksShareAVMAndEachHasItsOwnSliceAndProcesses,
+		TestASuccessorFetchesDuringTheNotice,
+		TestTheLogDirectoryAndWhatAFailureLeaves,
+		TestIdleStopsAJobAndKeepsItsCheckpoint,
+		TestTheQueueGoesByPriorityAndLetsNoSmallJobPass,
+		TestCancelWhileRunning,
+		TestSweepReapsOrphansAndNothingElse,
+		TestLogsStreamAndPassBytesThrough,
+		TestDoctorPassesAHealthyCloudWithCallsThatGoogleDefines,
+		TestRehearseAPowerCut,
+	}
+}
+
+// runOnly takes functions and not names, so that a test which is renamed cannot drop out unnoticed.
+func runOnly(tests []func(*testing.T)) {
+	var names []string
+	for _, test := range tests {
+		qualified := runtime.FuncForPC(reflect.ValueOf(test).Pointer()).Name()
+		names = append(names, strings.TrimPrefix(path.Ext(qualified), "."))
+	}
+	if err := flag.Set("test.run", "^("+strings.Join(names, "|")+")$"); err != nil {
+		panic(err)
+	}
 }
 
 // The exit statuses of run and wait.

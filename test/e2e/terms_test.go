@@ -62,15 +62,16 @@ func TestAMoveCarriesTheCheckpointToAnotherRegion(t *testing.T) {
 }
 
 func TestABudgetHoldsWithTheFunctionsDown(t *testing.T) {
-	c := newCloud(t)
+	// The VM must live for the least that Compute bills, a minute. So it is started before this test waits for its
+	// turn among the parallel ones, and the minute passes while they run.
+	c := harness.NewInProcess(t)
+	c.ServeInProcess()
 	const budget = 0.106 // A minute, and a little.
 	c.Submit("job", "regions: [us-central1]\nbudget: 0.106"+saving)
 	c.Await("job", "has saved", func(s harness.Status) bool { return s.Checkpoint.Path != "" })
 	c.Do("local", "fault", "functions-down")
-	c.Until("Compute has deleted the VM", func() bool {
-		time.Sleep(time.Second) // It takes a minute.
-		return len(c.Resources()) == 0
-	})
+	t.Parallel()
+	c.Until("Compute has deleted the VM", func() bool { return len(c.Resources()) == 0 })
 	api := c.API()
 	assert.False(t, slices.ContainsFunc(api.Calls(), func(c harness.Call) bool {
 		return c.Method == http.MethodDelete && strings.Contains(c.URL, "/instances/")

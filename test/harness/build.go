@@ -11,6 +11,8 @@ import (
 	"strings"
 	"testing"
 
+	"golang.org/x/sync/errgroup"
+
 	"mayfly.dev/mayfly/test/sample"
 )
 
@@ -19,14 +21,34 @@ var binDir string
 // Binary returns the path of a program that Main has built.
 func Binary(name string) string { return filepath.Join(binDir, name) }
 
-// Main builds the programs, with the race detector if the tests have it, and runs the tests.
+// Main builds the programs, and runs the tests.
 // A program is a folder of cmd, or a path from the top of the repository that starts with "./".
 func Main(m *testing.M, programs ...string) int {
+	return runAfter(m, func() error { return build(withoutRace, programs...) })
+}
+
+// MainInProcess is Main for tests that use ServeInProcess. The agent has the race detector if the test does.
+// The other programs never need it, as their code also runs in the test's process.
+func MainInProcess(m *testing.M) int {
+	agentMode := withoutRace
+	info, ok := debug.ReadBuildInfo()
+	if ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
+		agentMode = withRace
+	}
+	return runAfter(m, func() error {
+		var builds errgroup.Group
+		builds.Go(func() error { return build(withoutRace, "mayfly", "./test/harness/standins") })
+		builds.Go(func() error { return build(agentMode, "mayfly-agent") })
+		return builds.Wait()
+	})
+}
+
+func runAfter(m *testing.M, buildPrograms func() error) int {
 	var err error
 	binDir, err = os.MkdirTemp("", "mayfly-bin-")
 	if err == nil {
 		defer os.RemoveAll(binDir)
-		err = build(programs)
+		err = buildPrograms()
 	}
 	if err != nil {
 		fmt.Fprintln(os.Stderr, err)
@@ -35,11 +57,17 @@ func Main(m *testing.M, programs ...string) int {
 	return m.Run()
 }
 
-func build(programs []string) error {
-	info, ok := debug.ReadBuildInfo()
-	race := ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
+type buildMode struct{ flag, variable string }
+
+// These are the Makefile's two ways of building, so that they share its cache.
+var (
+	withoutRace = buildMode{"-race=false", "CGO_ENABLED=0"}
+	withRace    = buildMode{"-race", "CGO_ENABLED=1"}
+)
+
+func build(mode buildMode, programs ...string) error {
 	// Half of the time of a link goes on what only a debugger reads.
-	args := []string{"build", "-o", binDir, fmt.Sprint("-race=", race), "-ldflags=-w"}
+	args := []string{"build", "-o", binDir, mode.flag, "-ldflags=-w"}
 	for _, program := range programs {
 		if !strings.HasPrefix(program, "./") {
 			program = "./cmd/" + program
@@ -47,11 +75,7 @@ func build(programs []string) error {
 		args = append(args, program)
 	}
 	cmd := exec.Command("go", args...)
-	cmd.Dir, cmd.Stderr = sample.Root(), os.Stderr
-	cmd.Env = append(os.Environ(), "CGO_ENABLED=0") // As the Makefile builds, so that they share a cache.
-	if race {
-		cmd.Env = append(cmd.Env, "CGO_ENABLED=1")
-	}
+	cmd.Dir, cmd.Stderr, cmd.Env = sample.Root(), os.Stderr, append(os.Environ(), mode.variable)
 	return cmd.Run()
 }
 

@@ -179,8 +179,12 @@ func (c *Cloud) Exists(name string) bool {
 // Until waits for a condition.
 func (c *Cloud) Until(what string, holds func() bool) {
 	c.T.Helper()
-	for deadline := time.Now().Add(Limit); !holds(); time.Sleep(Poll) {
-		require.True(c.T, time.Now().Before(deadline), "gave up waiting until %s", what)
+	began := time.Now()
+	for !holds() {
+		waited := time.Since(began)
+		require.Less(c.T, waited, Limit, "gave up waiting until %s", what)
+		// A long wait looks less often, and leaves the cores to the other tests.
+		time.Sleep(max(Poll, min(waited/20, 10*Poll)))
 	}
 }
 

@@ -17,9 +17,6 @@ import (
 	"mayfly.dev/mayfly/internal/localcloud/guest"
 )
 
-// InProcessPrograms are those that Main must build for ServeInProcess.
-var InProcessPrograms = []string{"mayfly", "mayfly-agent", "./test/harness/standins"}
-
 // NewInProcess is New, except that Try, Expect and Do run the command in the test's own process, which is far cheaper.
 // Start and Command still give a process, for a test of signals, pipes or the programs that deploy runs.
 func NewInProcess(t testing.TB) *Cloud {

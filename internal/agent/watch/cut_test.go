@@ -31,6 +31,7 @@ func fourSaves(f framework) (saves []*recipe, steps []script) {
 
 // The job stalls after every system call, for long enough that stillness proves nothing.
 func TestNoStallInAWriteSequenceSavesATornCheckpoint(t *testing.T) {
+	skipIfShort(t)
 	stories(t, frameworks, func(t *testing.T, j *job, f framework) {
 		saves, steps := fourSaves(f)
 		judged, reached := "", -1
@@ -51,6 +52,7 @@ func TestNoStallInAWriteSequenceSavesATornCheckpoint(t *testing.T) {
 }
 
 func TestNoKillInAWriteSequenceSavesATornCheckpoint(t *testing.T) {
+	skipIfShort(t)
 	stories(t, frameworks, func(t *testing.T, _ *job, f framework) {
 		saves, steps := fourSaves(f)
 		// The first save has no other to be measured by, and the third is the first that rotates.

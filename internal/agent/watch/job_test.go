@@ -59,6 +59,13 @@ func stories[T any](t *testing.T, cases map[string]T, test func(t *testing.T, j 
 	}
 }
 
+// skipIfShort is for the tests that play hundreds of stories. `make test` runs them without the race detector.
+func skipIfShort(t *testing.T) {
+	if testing.Short() {
+		t.Skip("too slow for -short")
+	}
+}
+
 func newJob(t *testing.T) *job {
 	j := &job{t: t, bucket: &fixture.Memory{}, attempt: 1}
 	return j.prepare().start()

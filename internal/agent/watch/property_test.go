@@ -31,6 +31,7 @@ var (
 // A generated program trains for some steps, saves in one way, and has some other habits. It trusts whatever it finds
 // on its disk, as real ones do. It is cut after any system call, with or without notice, up to three times.
 func TestACutNeverChangesAProgramsResult(t *testing.T) {
+	skipIfShort(t)
 	for seed := *firstProgram; seed < *firstProgram+uint64(*programCount); seed++ {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			story(t, func(t *testing.T, j *job) {

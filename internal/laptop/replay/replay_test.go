@@ -94,6 +94,9 @@ func drawRows(t *rapid.T, label string) (rows []string) {
 }
 
 func seeded(t *testing.T) {
+	if testing.Short() {
+		t.Skip("too slow for -short")
+	}
 	require.NoError(t, flag.Set("rapid.seed", "1"))
 	require.NoError(t, flag.Set("rapid.checks", "25"))
 }
