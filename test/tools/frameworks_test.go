@@ -44,11 +44,12 @@ var recipes = map[string]recipe{
 }
 
 func TestFrameworksThroughANoticeAndAPowerCutInASave(t *testing.T) {
+	t.Parallel()
 	for name, r := range recipes {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			c := harness.New(t)
-			env := []string{"HOST=" + c.Dir, "HF_HUB_OFFLINE=1", fmt.Sprint("SAVE_INTERVAL=", r.interval), "PYTHONPATH=" + testdata("stall"), "TELL_WEIGHTS=1"}
+			env := []string{"HOST=" + c.Dir, "HF_HUB_OFFLINE=1", fmt.Sprint("SAVE_INTERVAL=", r.interval), "PYTHONPATH=" + testdata("stall"), "TELL_WEIGHTS=1", keepFreedMemory}
 			// There is no attempt 0, so nothing stalls it.
 			undisturbed := c.Command("env", slices.Concat(env, []string{"MAYFLY_ATTEMPT=0", "python", example(name, r.script)})...).Expect(0).Stdout
 			if r.best != "" {

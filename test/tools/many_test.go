@@ -4,6 +4,7 @@ package tools
 
 import (
 	"fmt"
+	"os"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -62,7 +63,12 @@ func TestThePipelineExample(t *testing.T) {
 func TestTheSweepExample(t *testing.T) {
 	t.Parallel()
 	c := harness.New(t)
-	c.Do("submit", "--id", "sweep", example("sweep", "mayfly.yaml"))
+	// A copy with a tenth of the steps, as nothing here looks at what the trials have learnt.
+	require.NoError(t, os.CopyFS(c.Dir, os.DirFS(example())))
+	const steps = "STEPS: [200, 800]"
+	job := c.Read("sweep/mayfly.yaml")
+	require.Contains(t, job, steps)
+	c.Do("submit", "--id", "sweep", c.Write("sweep/mayfly.yaml", strings.Replace(job, steps, "STEPS: [20, 80]", 1)))
 	c.Finish("sweep", 0)
 	assert.Equal(t, 6, strings.Count(c.Do("tasks", "sweep"), "succeeded"))
 }

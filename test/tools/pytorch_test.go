@@ -19,16 +19,19 @@ assert a.keys() == b.keys() and len(a) > 0
 print(all(torch.equal(a[name], b[name]) for name in a))
 `
 
+// keepFreedMemory has glibc keep what a training step frees. Getting it back from the kernel takes a quarter of a step.
+const keepFreedMemory = "GLIBC_TUNABLES=glibc.malloc.trim_threshold=268435456:glibc.malloc.mmap_threshold=33554432"
+
 func TestPyTorchThroughANoticeAndAPowerCut(t *testing.T) {
 	t.Parallel()
 	plain := harness.New(t)
-	plain.Command("python", example("pytorch", "train.py")).Expect(0)
+	plain.Command("env", keepFreedMemory, "python", example("pytorch", "train.py")).Expect(0)
 	uninterrupted := filepath.Join(plain.Dir, "output", "model.pt")
 
 	for driver := range harness.Drivers {
 		t.Run(driver, func(t *testing.T) {
 			c := harness.New(t).DrivenBy(driver)
-			run := c.Command(harness.Binary("mayfly"), "run", "--local", "--id", "shapes")
+			run := c.Command(harness.Binary("mayfly"), "run", "--local", "--id", "shapes", "--env", keepFreedMemory)
 			run.Dir = example("pytorch")
 			require.NoError(t, run.Start())
 			c.Until("the job is accepted", func() bool { return c.Try("status", "shapes").Status == 0 })

@@ -14,6 +14,7 @@ import (
 )
 
 func TestAStopLetsPyTorchSave(t *testing.T) {
+	t.Parallel()
 	script, err := filepath.Abs("testdata/slow_save.py")
 	require.NoError(t, err)
 	for name, test := range map[string]struct {
