@@ -67,15 +67,16 @@ type killer struct {
 	random    *rand.Rand
 	functions map[string]*atomic.Pointer[harness.Function]
 	// lost counts the agents killed, by their job's key.
-	lost  map[string]int
-	kills map[string]int
+	lost map[string]int
+	// ids are those of the jobs submitted so far.
+	ids []string
 }
 
 func newKiller(t *testing.T) *killer {
 	c := harness.New(t)
 	k := &killer{
 		API: c.API(), random: rand.New(rand.NewPCG(*killSeed, 0)),
-		functions: map[string]*atomic.Pointer[harness.Function]{}, lost: map[string]int{}, kills: map[string]int{},
+		functions: map[string]*atomic.Pointer[harness.Function]{}, lost: map[string]int{},
 	}
 	for name, topic := range functionTopics {
 		current := &atomic.Pointer[harness.Function]{}
@@ -107,25 +108,40 @@ func (k *killer) startCloud() {
 	}
 }
 
-func (k *killer) killCloud() bool {
+func (k *killer) killCloud() {
 	pid := strconv.Itoa(harness.Decode[struct{ PID int }](k.T, k.OK(http.MethodGet, "/local/v1/status", "")).PID)
 	harness.Signal(k.T, pid, syscall.SIGKILL)
 	k.Until("the cloud is dead", func() bool { return !harness.Alive(k.T, pid) })
 	k.startCloud()
-	return true
 }
 
-func (k *killer) killFunction() bool {
+func (k *killer) killFunction() {
 	names := slices.Sorted(maps.Keys(k.functions))
 	name := names[k.random.IntN(len(names))]
 	k.functions[name].Load().Kill()
 	k.functions[name].Store(new(k.RunFunction(os.Args[0], name)))
-	return true
 }
 
 var agentsDisk = regexp.MustCompile(`MAYFLY_AGENT_DISK=[^\x00]*/mf-local-(\w+)-`)
 
-func (k *killer) killAgent() bool {
+func (k *killer) submitJob() {
+	id := fmt.Sprintf("job-%d", len(k.ids))
+	k.ids = append(k.ids, id)
+	k.Publish("", fmt.Sprintf(countingJob, id, k.Dir))
+}
+
+// killAgent waits for an agent to kill. Each kill of the cloud takes every VM with it, and on a busy machine
+// the next one may be long in coming.
+func (k *killer) killAgent() {
+	k.Until("an agent has been killed", func() bool {
+		if len(k.Names("$MAYFLY_CONTROL_BUCKET", "results/")) == len(k.ids) {
+			k.submitJob() // All have ended, so no agent would come.
+		}
+		return k.tryToKillAgent()
+	})
+}
+
+func (k *killer) tryToKillAgent() (killed bool) {
 	guests := k.guestProcesses()
 	k.random.Shuffle(len(guests), func(i, j int) { guests[i], guests[j] = guests[j], guests[i] })
 	for _, p := range guests {
@@ -175,21 +191,17 @@ func TestKillsAtRandomMoments(t *testing.T) {
 	t.Parallel()
 	t.Logf("seed %d; choose another with -kill-seed", *killSeed)
 	k := newKiller(t)
-	victims := map[string]func() bool{"cloud": k.killCloud, "function": k.killFunction, "agent": k.killAgent}
+	victims := map[string]func(){"cloud": k.killCloud, "function": k.killFunction, "agent": k.killAgent}
 	order := slices.Repeat(slices.Sorted(maps.Keys(victims)), killsOfEachKind)
 	k.random.Shuffle(len(order), func(i, j int) { order[i], order[j] = order[j], order[i] })
 
-	var ids []string
 	firstFinal := map[string]string{}
 	for turn, victim := range order {
-		if turn*killedJobs/len(order) == len(ids) {
-			ids = append(ids, fmt.Sprintf("job-%d", len(ids)))
-			k.Publish("", fmt.Sprintf(countingJob, ids[len(ids)-1], k.Dir))
+		if turn*killedJobs/len(order) >= len(k.ids) {
+			k.submitJob()
 		}
 		time.Sleep(time.Duration(k.random.Int64N(int64(2 * time.Second))))
-		if victims[victim]() {
-			k.kills[victim]++
-		}
+		victims[victim]()
 		for _, status := range harness.Decode[[]harness.Status](t, k.Do("list", "--json")) {
 			if first := firstFinal[status.ID]; first != "" {
 				require.Equal(t, first, status.State, "a final state never changes")
@@ -205,7 +217,7 @@ func TestKillsAtRandomMoments(t *testing.T) {
 		}
 	}()
 	final, outcomes := map[string]harness.Status{}, map[string]int{}
-	for _, id := range ids {
+	for _, id := range k.ids {
 		k.AwaitControl("results/" + id + ".json")
 		status := k.Finish(id, 0)
 		final[id] = status
@@ -225,7 +237,7 @@ func TestKillsAtRandomMoments(t *testing.T) {
 	}
 	assert.Empty(t, k.Read("wrong"))
 	announced := k.announced()
-	for _, id := range ids {
+	for _, id := range k.ids {
 		require.NotEmpty(t, announced[id], id)
 		for _, result := range announced[id] {
 			assert.Equal(t, final[id], result)
@@ -240,6 +252,6 @@ func TestKillsAtRandomMoments(t *testing.T) {
 		require.NoError(t, err)
 		assert.Empty(t, left)
 	}
-	t.Logf("kills: %v; attempts: %v", k.kills, outcomes)
-	assert.Len(t, k.kills, len(victims), "each kind was killed")
+	t.Logf("agents killed: %v; attempts: %v", k.lost, outcomes)
+	assert.NotZero(t, outcomes["preempted"]+outcomes["lost"], "the kills met running jobs")
 }
