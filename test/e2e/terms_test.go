@@ -35,13 +35,15 @@ func TestAStockoutEverywhereLeadsToOnDemandJustInTime(t *testing.T) {
 	assert.True(t, asked[len(asked)-1].Start.After(turn), "it waited for Spot while it could")
 }
 
-// saving checkpoints all the time, and once more when it is told to stop.
+// saving saves a checkpoint when it starts, and another when it is told to stop. It must not save on a timer: each
+// save starts a function, and on a busy machine those come faster than they end, and keep undoing each other's writes.
 const saving = `
 run: |
   save() { mkdir "$MAYFLY_CHECKPOINT_DIR/$1"; echo "$1" > "$MAYFLY_CHECKPOINT_DIR/$1/state"; touch "$MAYFLY_CHECKPOINT_DIR/$1/.mayfly-commit"; }
   [ -z "$MAYFLY_RESUME_FROM" ] || exec cat "$MAYFLY_RESUME_FROM/state"
   trap 'save last; exit' TERM
-  for step in $(seq 1000); do save "step-$step"; sleep 1 || :; done
+  save first
+  sleep 3600 & wait
 `
 
 func TestAMoveCarriesTheCheckpointToAnotherRegion(t *testing.T) {
