@@ -24,8 +24,8 @@ type actor struct {
 	// life ends when the process does. What it does after that has no effect.
 	life context.Context
 	kill context.CancelFunc
-	// frozenUntil holds up all that it does.
-	frozenUntil time.Time
+	// frozenUntil holds up all that it does after frozenAt.
+	frozenAt, frozenUntil time.Time
 	// zombie marks a handler that its timeout does not stop.
 	zombie bool
 	// disturbed marks one that has met a fault.
@@ -74,13 +74,17 @@ func (a *actor) turn(d *dice) {
 		time.Sleep(d.between(5*time.Millisecond, 80*time.Millisecond))
 		a.Lock()
 		frozen := time.Until(a.frozenUntil)
-		if frozen <= 0 || a.life.Err() != nil {
+		if frozen <= 0 || a.justFroze() || a.life.Err() != nil {
 			return
 		}
 		a.Unlock()
 		_ = a.Sleep(a.life, frozen) // A death is noticed above.
 	}
 }
+
+// justFroze reports whether a freeze began at this very instant. Equal calls that are made together roll the same dice,
+// and must fare alike: if the first to wake froze the others, Go's scheduler would decide the story.
+func (a *actor) justFroze() bool { return a.frozenAt.Equal(time.Now()) }
 
 // act does something on the actor's own machine, unless it is dead.
 func (a *actor) act(what string, step func(*dice)) error {
@@ -152,7 +156,7 @@ func (a *actor) stalls(d *dice, subject string) time.Duration {
 		return 0
 	case a.strikes(callStalled, d, subject):
 		return d.between(time.Second, pick(d, 10*time.Second, time.Minute, 4*time.Minute))
-	case !a.zombie && a.strikes(handlerZombie, d, subject):
+	case (!a.zombie || a.justFroze()) && a.strikes(handlerZombie, d, subject):
 		a.zombie = true
 		return d.between(handlerTimeout, pick(d, 20*time.Minute, 20*time.Minute, 90*time.Minute))
 	}
@@ -161,7 +165,7 @@ func (a *actor) stalls(d *dice, subject string) time.Duration {
 
 func (a *actor) freeze(period time.Duration, d *dice, subject string) {
 	a.tell(subject, "%s stands still for %s", a.name, period.Round(time.Second))
-	a.frozenUntil = time.Now().Add(period)
+	a.frozenAt, a.frozenUntil = time.Now(), time.Now().Add(period)
 	a.Unlock()
 	a.turn(d)
 }
