@@ -17,6 +17,7 @@ import (
 	"mayfly.dev/mayfly/internal/cloud/cloudapi"
 	"mayfly.dev/mayfly/internal/cloud/events"
 	"mayfly.dev/mayfly/internal/cloud/logging"
+	"mayfly.dev/mayfly/internal/cloud/provider/providers"
 	"mayfly.dev/mayfly/internal/controller"
 	"mayfly.dev/mayfly/internal/core/protocol"
 )
@@ -54,7 +55,7 @@ func fromEnvironment() (*controller.Controller, error) {
 	if err := json.Unmarshal([]byte(os.Getenv(protocol.DeploymentVariable)), &deployment); err != nil {
 		return nil, fmt.Errorf("read %s: %w", protocol.DeploymentVariable, err)
 	}
-	return controller.Connect(context.Background(), cloudapi.FromMetadata(), deployment, logging.New(os.Stdout))
+	return controller.Connect(context.Background(), cloudapi.FromMetadata(), deployment, providers.Connect, logging.New(os.Stdout))
 }
 
 // serve answers 204 to acknowledge. Pub/Sub redelivers after anything else, 4xx included.

@@ -47,13 +47,15 @@ func TestTheAlertOnIdleGPUsReadsWhatTheAgentWrites(t *testing.T) {
 	assert.FileExists(t, "../runbooks/idle-gpus.md")
 }
 
-// loggedMessages returns the literals that a package logs at a level which reaches Cloud Logging.
+// loggedMessages returns the literals that a package, or one below it, logs at a level which reaches Cloud Logging.
 func loggedMessages(t *testing.T, dir string) []string {
 	t.Helper()
-	paths, err := filepath.Glob(filepath.Join(dir, "*.go"))
+	own, err := filepath.Glob(filepath.Join(dir, "*.go"))
+	require.NoError(t, err)
+	below, err := filepath.Glob(filepath.Join(dir, "*", "*.go"))
 	require.NoError(t, err)
 	var messages []string
-	for _, path := range paths {
+	for _, path := range append(own, below...) {
 		if strings.HasSuffix(path, "_test.go") {
 			continue
 		}

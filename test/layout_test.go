@@ -2,7 +2,13 @@
 package test
 
 import (
+	"maps"
+	"os"
 	"os/exec"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -18,20 +24,78 @@ func TestTheCLIForWindowsImportsNothingOfUnix(t *testing.T) {
 	assert.NotContains(t, string(imports), "golang.org/x/sys/unix")
 }
 
-func TestImportsPointInward(t *testing.T) {
-	const module = "mayfly.dev/mayfly/"
-	anySDK := []string{"cloud.google.com/", "google.golang.org/", "net/http"}
-	theLocalSide := []string{module + "internal/localcloud", module + "internal/laptop/cli"}
-	for name, forbidden := range map[string][]string{
-		"internal/core/spec": anySDK, "internal/core/protocol": anySDK, "internal/core/placement": anySDK, "internal/core/job": anySDK, "internal/core/admission": anySDK, "internal/core/planner": anySDK, "internal/core/ledger": anySDK, "internal/core/usage": anySDK,
-		"test/sim/promise": {module + "internal/"},
-		"functions":        theLocalSide,
-		"cmd/mayfly-agent": append(theLocalSide, "cloud.google.com/go/compute/apiv1"),
-	} {
-		imports, err := exec.Command("go", "list", "-deps", module+name).Output()
-		require.NoError(t, err)
-		for _, prefix := range forbidden {
-			assert.NotContains(t, string(imports), "\n"+prefix, name)
+const module = "mayfly.dev/mayfly/"
+
+// packages returns, for each of the module's packages, a list from `go list`: Imports, or Deps for the indirect ones too.
+func packages(t *testing.T, field string) map[string][]string {
+	listing, err := exec.Command("go", "list", "-f", `{{.ImportPath}} {{join .`+field+` " "}}`, module+"...").Output()
+	require.NoError(t, err)
+	all := map[string][]string{}
+	for line := range strings.Lines(strings.ReplaceAll(string(listing), module, "")) {
+		names := strings.Fields(line)
+		all[names[0]] = names[1:]
+	}
+	return all
+}
+
+func under(name string, folders ...string) bool {
+	return slices.ContainsFunc(folders, func(folder string) bool { return name == folder || strings.HasPrefix(name, folder+"/") })
+}
+
+func TestImportsFollowTheLayout(t *testing.T) {
+	const (
+		core, cloud, system        = "internal/core", "internal/cloud", "internal/system"
+		controller, agent, laptop  = "internal/controller", "internal/agent", "internal/laptop"
+		localCloud, gce, computeV1 = "internal/localcloud", "internal/cloud/provider/gce", "cloud.google.com/go/compute/apiv1"
+	)
+	// Nothing under a folder may depend, even indirectly, on anything under these.
+	forbidden := map[string][]string{
+		core:                  {cloud, system, controller, agent, laptop, localCloud, "cloud.google.com", "google.golang.org", "net/http"},
+		core + "/job":         {core + "/array"},
+		cloud:                 {controller, agent, laptop, localCloud},
+		controller:            {agent, laptop, localCloud, gce, computeV1},
+		agent:                 {controller, laptop, localCloud, cloud + "/provider", computeV1},
+		laptop + "/client":    {controller, localCloud, gce, computeV1, laptop + "/cli"},
+		laptop + "/dashboard": {controller, localCloud, gce, computeV1, laptop + "/cli"},
+		"functions":           {agent, laptop, localCloud},
+		"cmd/mayfly-agent":    {controller, laptop, localCloud, computeV1},
+		"test/sim/promise":    {core, cloud, system, controller, agent, laptop, localCloud},
+	}
+	all := packages(t, "Deps")
+	for folder, others := range forbidden {
+		require.True(t, slices.ContainsFunc(slices.Collect(maps.Keys(all)), func(name string) bool { return under(name, folder) }), folder)
+		for name, dependencies := range all {
+			for _, dependency := range dependencies {
+				assert.False(t, under(name, folder) && under(dependency, others...), "%s depends on %s", name, dependency)
+			}
 		}
+	}
+}
+
+func TestOnlyTheProviderNamesComputesTypes(t *testing.T) {
+	// Only the packages under a folder may import these. The local cloud is the other end of Compute's API, and doctor
+	// examines a Google Cloud project through gce/inspect.
+	importers := map[string][]string{
+		"cloud.google.com/go/compute/apiv1": {"internal/cloud/provider/gce", "internal/localcloud"},
+		"internal/cloud/provider/gce":       {"internal/cloud/provider/providers", "internal/laptop/doctor"},
+		"internal/laptop/cli":               {"internal/laptop/cli", "cmd", "test"},
+	}
+	for name, imports := range packages(t, "Imports") {
+		for guarded, allowed := range importers {
+			for _, imported := range imports {
+				assert.False(t, under(imported, guarded) && !under(name, allowed...), "%s imports %s", name, imported)
+			}
+		}
+	}
+}
+
+func TestAJobKnowsNothingOfLanesOrTasks(t *testing.T) {
+	paths, err := filepath.Glob("../internal/core/job/*.go")
+	require.NoError(t, err)
+	require.NotEmpty(t, paths)
+	for _, path := range paths {
+		source, err := os.ReadFile(path)
+		require.NoError(t, err)
+		assert.Empty(t, regexp.MustCompile(`.*(\blane|\btask|Lane|Task).*`).FindAllString(string(source), -1), path)
 	}
 }

@@ -15,31 +15,31 @@ import (
 const lossesInCompany = 2
 
 // runSuspects gives the whole VM to each such task in turn.
-func (s *shift) runSuspects(ctx context.Context) error {
-	if len(s.slots) == 1 || len(s.order.Lost) == 0 {
+func (l *laneRun) runSuspects(ctx context.Context) error {
+	if len(l.slots) == 1 || len(l.order.Lost) == 0 {
 		return nil
 	}
-	for _, index := range slices.Clone(s.unfinished) {
-		losses, err := s.newTask(index).losses(s.dealing)
+	for _, index := range slices.Clone(l.unfinished) {
+		losses, err := l.newTask(index).losses(l.taking)
 		if err != nil {
 			return err
 		}
 		if losses < lossesInCompany {
 			continue
 		}
-		s.unfinished = slices.DeleteFunc(s.unfinished, func(other int) bool { return other == index })
-		if err := s.runAlone(ctx, s.newTask(index)); err != nil {
+		l.unfinished = slices.DeleteFunc(l.unfinished, func(other int) bool { return other == index })
+		if err := l.runAlone(ctx, l.newTask(index)); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (s *shift) runAlone(ctx context.Context, t *task) error {
-	if err := s.dealing.Err(); err != nil {
+func (l *laneRun) runAlone(ctx context.Context, t *task) error {
+	if err := l.taking.Err(); err != nil {
 		return err
 	}
-	begun, err := t.take(s.dealing, true)
+	begun, err := t.take(l.taking, true)
 	if err == nil && begun {
 		err = t.run(ctx, 0)
 	}
@@ -47,15 +47,15 @@ func (s *shift) runAlone(ctx context.Context, t *task) error {
 		return err
 	}
 	// The next suspect may take the VM down before this one's last word is stored.
-	s.filing.Wait()
-	s.markAtOnce(ctx, 0)
+	l.filing.Wait()
+	l.sendProgressNow(ctx, 0)
 	return nil
 }
 
-// markAtOnce tells the controller that the lane has got past a task, so that the VMs lost so far are not held against it.
-func (s *shift) markAtOnce(ctx context.Context, place int) {
-	s.mark(place, protocol.Snapshot{WrittenAt: s.Now().UTC()})
-	_ = s.reporter.send(ctx) // The next report says it all again.
+// sendProgressNow tells the controller that the lane has got past a task, so that the VMs lost so far are not held against it.
+func (l *laneRun) sendProgressNow(ctx context.Context, place int) {
+	l.noteProgress(place, l.Now().UTC(), 0)
+	_ = l.reporter.send(ctx) // The next report says it all again.
 }
 
 // losses counts the task's attempts that lost their VM other than by preemption.
@@ -63,7 +63,7 @@ func (t *task) losses(ctx context.Context) (losses int, err error) {
 	if err := transfer.Retry(ctx, fetchPatience, func() error { return t.read(ctx) }); err != nil {
 		return 0, err
 	}
-	t.closeLast(t.shift.job.ID)
+	t.closeLast(t.on.job.ID)
 	for _, a := range t.document.Attempts {
 		if a.Report.Ending == protocol.EndBroken {
 			losses++

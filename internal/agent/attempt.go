@@ -78,7 +78,7 @@ func (a *agent) runAttempt(ctx context.Context, order protocol.Order) {
 	}
 	run := t.run
 	if t.assignment.Lane != nil {
-		run = t.runShift
+		run = t.runLane
 	}
 	end := run(ctx)
 	t.finalWrites.Wait()

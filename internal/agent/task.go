@@ -11,40 +11,44 @@ import (
 	"mayfly.dev/mayfly/internal/agent/ending"
 	"mayfly.dev/mayfly/internal/cloud/store"
 	"mayfly.dev/mayfly/internal/cloud/transfer"
-	"mayfly.dev/mayfly/internal/core/job"
+	"mayfly.dev/mayfly/internal/core/array"
 	"mayfly.dev/mayfly/internal/core/protocol"
 	"mayfly.dev/mayfly/internal/core/spec"
 )
 
 // task is one of an array's, in a lane's hands.
 type task struct {
-	shift *shift
-	id    spec.TaskID
-	job   spec.Job
+	// on is the attempt of the lane that runs it.
+	on  *laneRun
+	id  spec.TaskID
+	job spec.Job
 
 	document   protocol.Task
 	generation store.Generation
 	writtenAt  time.Time
 }
 
-func taskID(array string, index int) spec.TaskID { return spec.TaskID{Array: array, Index: index} }
+func taskID(arrayID string, index int) spec.TaskID { return spec.TaskID{Array: arrayID, Index: index} }
 
-func (s *shift) newTask(index int) *task {
-	t := &task{shift: s, id: taskID(s.lane.Array, index), document: protocol.Task{Version: protocol.Version, Lane: s.lane.Number}}
-	t.job = s.job.Task(t.id.String(), index)
-	t.job.Timeout = s.lane.Timeout
+func (l *laneRun) newTask(index int) *task {
+	t := &task{on: l, id: taskID(l.lane.Array, index), document: protocol.Task{Version: protocol.Version, Lane: l.lane.Number}}
+	t.job = l.job.Task(t.id.String(), index)
+	t.job.Timeout = l.lane.Timeout
 	return t
 }
 
 func (t *task) inHand() string {
-	return protocol.InHand{Lane: t.shift.lane.Number, Task: t.id.Index}.Name(t.id.Array)
+	return protocol.InHand{Lane: t.on.lane.Number, Task: t.id.Index}.Name(t.id.Array)
 }
 
 // take begins the task's next attempt, unless it is another lane's or over.
 func (t *task) take(ctx context.Context, resumed bool) (begun bool, err error) {
-	s := t.shift
-	next := protocol.TaskAttempt{Shift: protocol.Shift{JobID: s.job.ID, Launch: s.assignment.Launch, Attempt: s.order.Attempt}, Offer: s.assignment.Offer, StartedAt: s.Now().UTC()}
-	next.Offer.USDPerHour /= float64(len(s.slots))
+	l := t.on
+	next := protocol.TaskAttempt{
+		Lane:  protocol.LaneAttempt{JobID: l.job.ID, Launch: l.assignment.Launch, Attempt: l.order.Attempt},
+		Offer: l.assignment.Offer, StartedAt: l.Now().UTC(),
+	}
+	next.Offer.USDPerHour /= float64(len(l.slots))
 	if !resumed {
 		if err := t.pickUp(ctx); err != nil {
 			return false, err
@@ -68,17 +72,17 @@ func (t *task) take(ctx context.Context, resumed bool) (begun bool, err error) {
 		}
 	}
 	if err == nil && !begun {
-		s.filing.Go(func() { t.letGo(context.WithoutCancel(ctx)) })
+		l.filing.Go(func() { t.putDown(context.WithoutCancel(ctx)) })
 	}
 	return begun, err
 }
 
 // read leaves to nobody a document that a job has overwritten with junk.
 func (t *task) read(ctx context.Context) (err error) {
-	t.document, t.generation, err = store.ReadJSON[protocol.Task](ctx, t.shift.bucket, protocol.TaskName(t.id))
+	t.document, t.generation, err = store.ReadJSON[protocol.Task](ctx, t.on.bucket, protocol.TaskName(t.id))
 	switch {
 	case errors.Is(err, store.ErrNotFound):
-		t.document = protocol.Task{Version: protocol.Version, Lane: t.shift.lane.Number}
+		t.document = protocol.Task{Version: protocol.Version, Lane: t.on.lane.Number}
 	case store.IsDamaged(err):
 		t.document.Lane = protocol.NoLane
 	default:
@@ -89,15 +93,15 @@ func (t *task) read(ctx context.Context) (err error) {
 
 // begin writes the document with a new attempt, or with what ends the task.
 func (t *task) begin(ctx context.Context, next protocol.TaskAttempt) (begun bool, err error) {
-	s, d := t.shift, &t.document
+	l, d := t.on, &t.document
 	//mutant:task-owner
-	if d.Lane != s.lane.Number {
+	if d.Lane != l.lane.Number {
 		return false, nil
 	}
-	if last := d.Last(); last != nil && last.Shift == next.Shift {
+	if last := d.Last(); last != nil && last.Lane == next.Lane {
 		return !d.Resting(), nil // Our own write, whose reply was lost.
 	}
-	if job.ProgressOf(t.job, *d).Over {
+	if array.Judge(t.job, *d).Over {
 		return false, nil
 	}
 	if t.generation == store.IfAbsent {
@@ -108,18 +112,19 @@ func (t *task) begin(ctx context.Context, next protocol.TaskAttempt) (begun bool
 	if err != nil {
 		return false, err
 	}
-	t.closeLast(s.job.ID)
-	if d.Cancelled = s.isDropped(t.id.Index); !job.ProgressOf(t.job, *d).Over {
+	t.closeLast(l.job.ID)
+	d.Cancelled = l.isDropped(t.id.Index)
+	if !array.Judge(t.job, *d).Over {
 		t.add(next)
 	}
-	t.generation, err = store.WriteJSON(ctx, s.bucket, protocol.TaskName(t.id), *d, t.generation)
+	t.generation, err = store.WriteJSON(ctx, l.bucket, protocol.TaskName(t.id), *d, t.generation)
 	t.writtenAt = time.Now()
 	return err == nil && !d.Resting(), err
 }
 
 // countUnreported takes how long an attempt ran from its VM's last heartbeat.
 func (t *task) countUnreported(ctx context.Context, last *protocol.TaskAttempt) error {
-	lane, _, err := store.ReadJSON[protocol.Heartbeat](ctx, t.shift.bucket, protocol.Node{JobID: last.Shift.JobID, Launch: last.Shift.Launch}.HeartbeatName())
+	lane, _, err := store.ReadJSON[protocol.Heartbeat](ctx, t.on.bucket, protocol.Node{JobID: last.Lane.JobID, Launch: last.Lane.Launch}.HeartbeatName())
 	if r, beat := &last.Report, lane.Tasks[t.id.Index]; beat.Attempt == r.Attempt && beat.Ran > r.Ran {
 		r.Ran = beat.Ran
 		if end := last.StartedAt.Add(time.Duration(r.Ran)); end.After(r.WrittenAt) {
@@ -135,8 +140,9 @@ func (t *task) closeLast(laneID string) {
 	if last == nil {
 		return
 	}
-	known := last.Shift.JobID == laneID
-	switch r, lost := &last.Report, known && slices.Contains(t.shift.order.Lost, last.Shift.Attempt); {
+	known := last.Lane.JobID == laneID
+	lost := known && slices.Contains(t.on.order.Lost, last.Lane.Attempt)
+	switch r := &last.Report; {
 	case r.Ending == "" && lost:
 		r.Ending, r.Message = protocol.EndBroken, "its VM was lost"
 	case r.Ending == "" || (r.Ending == protocol.EndBroken && known && !lost):
@@ -158,63 +164,63 @@ func (t *task) add(next protocol.TaskAttempt) {
 
 // inheritance is what the task had saved in the latest array that began it.
 func (t *task) inheritance(ctx context.Context) ([]protocol.Snapshot, error) {
-	for _, array := range t.shift.lane.Earlier {
-		earlier, _, err := store.ReadJSON[protocol.Task](ctx, t.shift.bucket, protocol.TaskName(taskID(array, t.id.Index)))
-		if restore := job.ProgressOf(t.job, earlier).ForRetry; len(restore) > 0 {
+	for _, id := range t.on.lane.Earlier {
+		earlier, _, err := store.ReadJSON[protocol.Task](ctx, t.on.bucket, protocol.TaskName(taskID(id, t.id.Index)))
+		if restore := array.Judge(t.job, earlier).ForRetry; len(restore) > 0 {
 			return restore, nil
 		}
 		if store.Ignore(err, store.ErrNotFound) != nil && !store.IsDamaged(err) {
 			return nil, err
 		}
 	}
-	return t.shift.lane.Start, nil
+	return t.on.lane.Start, nil
 }
 
 // pickUp comes before the task's document, so that the lane's next VM finds whatever this one has begun.
 func (t *task) pickUp(ctx context.Context) error {
 	return transfer.Retry(ctx, fetchPatience, func() error {
-		_, err := t.shift.bucket.Write(ctx, t.inHand(), nil, store.IfAbsent)
+		_, err := t.on.bucket.Write(ctx, t.inHand(), nil, store.IfAbsent)
 		return store.Ignore(err, store.ErrConflict)
 	})
 }
 
-// letGo is for a task that is over or another's. If it fails, the lane's next VM only has one more document to read.
-func (t *task) letGo(ctx context.Context) {
-	_ = transfer.Retry(ctx, time.Minute, func() error { return t.shift.bucket.Delete(ctx, t.inHand()) })
+// putDown is for a task that is over or another'l. If it fails, the lane's next VM only has one more document to read.
+func (t *task) putDown(ctx context.Context) {
+	_ = transfer.Retry(ctx, time.Minute, func() error { return t.on.bucket.Delete(ctx, t.inHand()) })
 }
 
 // run returns nil once the task is over, and else why its VM can do no more for it.
 func (t *task) run(ctx context.Context, slot int) error {
-	s := t.shift
-	interrupted, interrupt := context.WithCancelCause(s.interrupted)
+	l := t.on
+	interrupted, interrupt := context.WithCancelCause(l.interrupted)
 	defer interrupt(nil)
-	s.seat(slot, t.id.Index, func() { interrupt(ending.Cancelled()) })
-	defer s.seat(slot, 0, nil)
+	l.occupy(slot, t.id.Index, func() { interrupt(ending.Cancelled()) })
+	defer l.occupy(slot, 0, nil)
 	for {
 		a := t.attempt(interrupted, slot)
-		drop := s.reporter.adopt(t.id.Index, a.reporter)
+		drop := l.reporter.adopt(t.id.Index, a.reporter)
 		end := a.run(ctx)
 		drop()
-		own, _ := s.reporter.current()
+		own, _ := l.reporter.current()
 		a.reporter.update(func(r *protocol.Report) { r.Noticed = own.Noticed })
 		a.finish(end)
 		report, _ := a.reporter.current()
 		document := withReport(t.document, report)
-		if report.Ending != protocol.EndSucceeded && s.interrupted.Err() == nil {
-			s.countFailure(report)
+		if report.Ending != protocol.EndSucceeded && l.interrupted.Err() == nil {
+			l.countFailure(report)
 		}
-		if job.ProgressOf(t.job, document).Over {
+		if array.Judge(t.job, document).Over {
 			t.noteOver(document)
 			// The next task does not wait for this.
-			s.mark(slot, protocol.Snapshot{WrittenAt: s.Now().UTC()})
-			s.filing.Go(func() { t.file(ctx, a.reporter) })
+			l.noteProgress(slot, l.Now().UTC(), 0)
+			l.filing.Go(func() { t.file(ctx, a.reporter) })
 			return nil
 		}
 		if err := a.reporter.send(ctx); err != nil {
 			return fmt.Errorf("store what became of task %s: %w", t.id, err)
 		}
-		if report.Ending != protocol.EndFailed || s.dealing.Err() != nil {
-			return cmp.Or(context.Cause(s.dealing), error(ending.New(report.Ending, "task %d: %s", t.id.Index, report.Message)))
+		if report.Ending != protocol.EndFailed || l.taking.Err() != nil {
+			return cmp.Or(context.Cause(l.taking), error(ending.New(report.Ending, "task %d: %s", t.id.Index, report.Message)))
 		}
 		if err := t.again(ctx, document, a.reporter); err != nil {
 			return err
@@ -226,7 +232,7 @@ func (t *task) run(ctx context.Context, slot int) error {
 func (t *task) again(ctx context.Context, document protocol.Task, last *reporter) error {
 	t.document, t.generation, t.writtenAt = document, last.generation, last.writtenAt
 	next := *document.Last()
-	next.StartedAt = t.shift.Now().UTC()
+	next.StartedAt = t.on.Now().UTC()
 	t.add(next)
 	r := t.reporter()
 	r.update(func(*protocol.Report) {})
@@ -237,17 +243,17 @@ func (t *task) again(ctx context.Context, document protocol.Task, last *reporter
 
 func (t *task) file(ctx context.Context, r *reporter) {
 	if err := r.send(ctx); err != nil {
-		t.shift.lostWord.Store(true)
-		t.shift.stopDealing(fmt.Errorf("store what became of task %s: %w", t.id, err))
+		t.on.lostReport.Store(true)
+		t.on.stopTaking(fmt.Errorf("store what became of task %s: %w", t.id, err))
 		return
 	}
-	t.letGo(ctx)
+	t.putDown(ctx)
 }
 
 // reporter writes the report of the task's last attempt into its document.
 func (t *task) reporter() *reporter {
-	s, document := t.shift, t.document
-	r := newReporter(s.bucket, protocol.TaskName(t.id), s.Log.With("task", t.id.Index), s.Now)
+	l, document := t.on, t.document
+	r := newReporter(l.bucket, protocol.TaskName(t.id), l.Log.With("task", t.id.Index), l.Now)
 	r.report, r.generation, r.writtenAt, r.pace = document.Last().Report, t.generation, t.writtenAt, time.Second
 	r.document = func(report protocol.Report) any { return withReport(document, report) }
 	return r
@@ -260,18 +266,15 @@ func withReport(d protocol.Task, last protocol.Report) protocol.Task {
 }
 
 func (t *task) attempt(interrupted context.Context, slot int) *attempt {
-	s := t.shift
-	progress := job.ProgressOf(t.job, t.document)
+	l := t.on
 	a := &attempt{
-		agent: s.agent, job: t.job, assignment: s.assignment, reporter: t.reporter(), interrupted: interrupted,
-		order: protocol.Order{
-			Attempt: len(t.document.Attempts), TimeLeft: spec.Duration(progress.TimeLeft), Restore: progress.Restore, PassedOver: progress.PassedOver,
-		},
-		newWorkspace: s.prepared.Workspace, slot: slot, setupTurn: s.setupTurn, finalWrites: s.finalWrites,
-		onSaved: func(saved protocol.Snapshot) { s.markSaved(slot, saved) },
+		agent: l.agent, job: t.job, assignment: l.assignment, reporter: t.reporter(), interrupted: interrupted,
+		order:        array.Judge(t.job, t.document).Next,
+		newWorkspace: l.prepared.Workspace, slot: slot, setupTurn: l.setupTurn, finalWrites: l.finalWrites,
+		onSaved: func(saved protocol.Snapshot) { l.noteSaved(slot, saved) },
 	}
-	a.assignment.JobID, a.assignment.Job, a.assignment.Task = t.job.ID, t.job, protocol.TaskPlace{Index: t.id.Index, Count: s.job.Tasks()}
-	own, _ := s.reporter.current()
+	a.assignment.JobID, a.assignment.Job, a.assignment.Task = t.job.ID, t.job, protocol.TaskPlace{Index: t.id.Index, Count: l.job.Tasks()}
+	own, _ := l.reporter.current()
 	a.reporter.update(func(r *protocol.Report) { r.Image, r.VMImage = own.Image, own.VMImage })
 	return a
 }

@@ -11,19 +11,19 @@ import (
 // Under a budget a lane begins no task that it could not finish. It ends instead, and its array hands the money out again.
 
 // checkMoney returns why no new task is to be begun, or nil. A VM always tries its first, so that none has booted for nothing.
-func (s *shift) checkMoney() error {
-	s.mu.Lock()
-	stopAt, hasRun := s.stopAt, s.hasRun
-	s.mu.Unlock()
-	if s.job.Budget == 0 || !hasRun {
+func (l *laneRun) checkMoney() error {
+	l.mu.Lock()
+	stopAt, hasRun := l.stopAt, l.hasRun
+	l.mu.Unlock()
+	if l.job.Budget == 0 || !hasRun {
 		return nil
 	}
-	report, _ := s.reporter.current()
+	report, _ := l.reporter.current()
 	times := report.Tasks.Times
 	switch {
-	case s.lane.Trial && times.Fair(s.lane.Timeout):
+	case l.lane.Trial && times.Fair(l.lane.Timeout):
 		return ending.New(protocol.EndMoved, "it has shown how long a task takes, so that the budget can be shared out")
-	case !stopAt.IsZero() && stopAt.Sub(s.Now()) < time.Duration(max(times.Longest, s.lane.TaskTime)):
+	case !stopAt.IsZero() && stopAt.Sub(l.Now()) < time.Duration(max(times.Longest, l.lane.TaskTime)):
 		return ending.New(protocol.EndMoved, "another task would not end before the VM's run limit")
 	default:
 		return nil
@@ -32,25 +32,25 @@ func (s *shift) checkMoney() error {
 
 // noteOver tells the controller how long a task took, if that says what others will need.
 func (t *task) noteOver(document protocol.Task) {
-	s := t.shift
-	s.mu.Lock()
-	s.hasRun = true
-	s.mu.Unlock()
+	l := t.on
+	l.mu.Lock()
+	l.hasRun = true
+	l.mu.Unlock()
 
 	last := document.Last()
 	if last.Report.Ending != protocol.EndSucceeded || t.begunInEarlierArray() {
 		return
 	}
-	took := spec.Duration(max(s.Now().Sub(last.StartedAt).Round(time.Millisecond), time.Millisecond))
+	took := spec.Duration(max(l.Now().Sub(last.StartedAt).Round(time.Millisecond), time.Millisecond))
 	if last.Report.Restored != "" {
 		for _, earlier := range document.Attempts[:len(document.Attempts)-1] {
 			took += earlier.Report.Ran
 		}
 	}
-	s.reporter.update(func(r *protocol.Report) { r.Tasks.Times = r.Tasks.Times.Plus(protocol.OneTask(took)) })
+	l.reporter.update(func(r *protocol.Report) { r.Tasks.Times = r.Tasks.Times.Plus(protocol.OneTask(took)) })
 }
 
 func (t *task) begunInEarlierArray() bool {
-	inherited, start := t.document.Inherited, t.shift.lane.Start
+	inherited, start := t.document.Inherited, t.on.lane.Start
 	return len(inherited) > 0 && (len(start) == 0 || inherited[0].Prefix != start[0].Prefix)
 }

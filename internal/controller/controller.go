@@ -1,5 +1,8 @@
 // Package controller moves jobs along: observe, decide, save, act. It keeps nothing between calls but what spares it reads,
 // and any number of its handlers may work on one job at once.
+//
+// Command, Operate, Watch and Sweep are the ways in. Each makes visits, and a visit leaves every duty that is not
+// deciding or saving to a package in this folder.
 package controller
 
 import (
@@ -9,31 +12,19 @@ import (
 	"time"
 
 	"mayfly.dev/mayfly/internal/cloud/cloudapi"
+	"mayfly.dev/mayfly/internal/cloud/costs"
 	"mayfly.dev/mayfly/internal/cloud/events"
-	"mayfly.dev/mayfly/internal/cloud/provider/gce"
+	"mayfly.dev/mayfly/internal/cloud/provider"
+	"mayfly.dev/mayfly/internal/cloud/records"
+	"mayfly.dev/mayfly/internal/cloud/retention"
 	"mayfly.dev/mayfly/internal/cloud/store"
+	"mayfly.dev/mayfly/internal/controller/market"
+	"mayfly.dev/mayfly/internal/controller/reaper"
+	"mayfly.dev/mayfly/internal/controller/results"
+	"mayfly.dev/mayfly/internal/controller/sources"
 	"mayfly.dev/mayfly/internal/core/job"
 	"mayfly.dev/mayfly/internal/core/protocol"
 )
-
-// Compute is what the controller needs of Compute Engine. See gce.Client for the contracts.
-type Compute interface {
-	Insert(ctx context.Context, request gce.Request) (job.Insert, error)
-	InsertOperation(ctx context.Context, zone, name string) (job.Insert, error)
-	VM(ctx context.Context, ref gce.Ref) (gce.Instance, error)
-	History(ctx context.Context, ref gce.Ref) (job.History, error)
-	Disk(ctx context.Context, ref gce.Ref) (job.Presence, error)
-	Assign(ctx context.Context, ref gce.Ref, seen gce.Instance, assignment protocol.Assignment) error
-	DeleteVM(ctx context.Context, ref gce.Ref) error
-	DeleteDisk(ctx context.Context, ref gce.Ref) error
-	Inventory(ctx context.Context) (gce.Inventory, error)
-	SpotPrice(ctx context.Context, machineType, region string) (float64, error)
-}
-
-// Publisher is what the controller needs of Pub/Sub.
-type Publisher interface {
-	Publish(ctx context.Context, topic string, data []byte, attributes map[string]string) (string, error)
-}
 
 // Clock tells the time and lets it pass.
 type Clock interface {
@@ -47,47 +38,84 @@ type Controller struct {
 	Policy     job.Policy
 	// Patience is how long a hint waits for a changing VM before it asks to be delivered again.
 	Patience time.Duration
-	// Prices and Filing may be shared by controllers of one deployment.
-	Prices *PriceCache
-	Filing *Filing
+	// Memory may be shared by controllers of one deployment.
+	Memory *Memory
 
 	Control   store.Objects
 	Data      store.Objects
-	Compute   Compute
-	Publisher Publisher
+	Provider  provider.Provider
+	Publisher results.Publisher
 	Clock     Clock
 	Log       *slog.Logger
-
-	// serving marks a copy whose visits are made for the queue, which will hear their bells itself.
-	serving bool
-	// newcomers is set in a copy whose visits may let several jobs into the queue at once.
-	newcomers *newcomers
 }
 
-// Connect builds a controller on Google's clients.
-func Connect(ctx context.Context, access cloudapi.Access, deployment protocol.Deployment, log *slog.Logger) (*Controller, error) {
+// Memory is what spares a controller reads. Its zero value is ready, and losing it does no harm.
+type Memory struct {
+	prices market.PriceCache
+	costs  costs.Rest
+	data   retention.Rest
+}
+
+// Connect builds a controller on Google's Storage and Pub/Sub.
+func Connect(ctx context.Context, access cloudapi.Access, deployment protocol.Deployment, connect provider.Connector, log *slog.Logger) (*Controller, error) {
 	if err := deployment.Validate(); err != nil {
 		return nil, err
 	}
 	storage, storageErr := store.NewClient(ctx, access)
-	compute, computeErr := gce.NewClient(ctx, access, deployment)
+	supplier, supplierErr := connect(ctx, access, deployment)
 	publisher, publisherErr := events.NewPublisher(ctx, access, deployment.Project)
-	if err := errors.Join(storageErr, computeErr, publisherErr); err != nil {
+	if err := errors.Join(storageErr, supplierErr, publisherErr); err != nil {
 		return nil, err
 	}
 	return &Controller{
 		Deployment: deployment,
 		Policy:     job.DefaultPolicy(deployment.Market()),
 		Patience:   20 * time.Second,
-		Prices:     &PriceCache{},
-		Filing:     &Filing{},
+		Memory:     &Memory{},
 		Control:    storage.Bucket(deployment.ControlBucket),
 		Data:       storage.Bucket(deployment.DataBucket).WithReadLimit(protocol.MaxReportBytes),
-		Compute:    compute,
+		Provider:   supplier,
 		Publisher:  publisher,
 		Clock:      wallClock{},
 		Log:        log,
 	}, nil
+}
+
+func (c *Controller) records() records.Reader {
+	return records.Reader{Control: c.Control, Data: c.Data}
+}
+
+func (c *Controller) market() market.Keeper {
+	return market.Keeper{Control: c.Control, Provider: c.Provider, Market: c.Policy.Market, Prices: &c.Memory.prices, Now: c.Clock.Now, Log: c.Log}
+}
+
+// policy has the deployment's caps, and the prices in hand.
+func (c *Controller) policy() job.Policy {
+	policy := c.Policy
+	policy.Caps = c.Deployment.Caps
+	policy.Market, _ = c.market().Current()
+	return policy
+}
+
+func (c *Controller) janitor() retention.Janitor {
+	reader := retention.Reader{Control: c.Control, Data: c.Data, DataBucket: c.Deployment.DataBucket}
+	return retention.Janitor{Reader: reader, Now: c.Clock.Now, Log: c.Log}
+}
+
+func (c *Controller) sources() sources.Finder {
+	return sources.Finder{Records: c.records(), Janitor: c.janitor(), Now: c.Clock.Now}
+}
+
+func (c *Controller) results() results.Announcer {
+	return results.Announcer{Deployment: c.Deployment, Records: c.records(), Publisher: c.Publisher, Now: c.Clock.Now}
+}
+
+func (c *Controller) costs() costs.Filer {
+	return costs.Filer{Control: c.Control, Market: c.Policy.Market, Now: c.Clock.Now, Log: c.Log}
+}
+
+func (c *Controller) reaper(log *slog.Logger) *reaper.Reaper {
+	return &reaper.Reaper{Provider: c.Provider, Records: c.records(), Log: log}
 }
 
 type wallClock struct{}

@@ -11,7 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"mayfly.dev/mayfly/internal/cloud/events"
-	"mayfly.dev/mayfly/internal/cloud/provider/gce"
+	"mayfly.dev/mayfly/internal/cloud/provider"
 	"mayfly.dev/mayfly/internal/cloud/store"
 	"mayfly.dev/mayfly/internal/core/job"
 	"mayfly.dev/mayfly/internal/core/placement"
@@ -22,7 +22,6 @@ import (
 // runningJob is a cloud with one running job. It counts the reads of its VM, and has only the calls that these tests need.
 type runningJob struct {
 	store.Objects
-	Compute
 	now, heardAt time.Time
 	record       job.Record
 	report       protocol.Report
@@ -39,15 +38,14 @@ func newRunningJob() (*runningJob, *Controller) {
 		record: job.NewRecord(protocol.Submission{Job: spec.Job{ID: "a"}, PublishedAt: now}),
 	}
 	cloud.record.Indexed = true
-	cloud.record.Launches = []job.Launch{{Number: 1, Inserted: true, Order: protocol.Order{Sequence: 2, Attempt: 1}}}
+	cloud.record.Launches = []job.Launch{{Number: 1, Name: cloud.record.Node(job.LaunchID{Launch: 1}).VMName("").Short(), Answered: true, Order: protocol.Order{Sequence: 2, Attempt: 1}}}
 	c := &Controller{
-		Prices:     &PriceCache{},
-		Filing:     &Filing{},
+		Memory:     &Memory{},
 		Deployment: protocol.Deployment{Name: "test", DataBucket: "data"}, Policy: job.DefaultPolicy(placement.Market{}), Patience: 20 * time.Second,
-		Control: cloud, Data: cloud, Compute: cloud, Clock: cloud, Log: slog.New(slog.DiscardHandler),
+		Control: cloud, Data: cloud, Provider: itsVM{runningJob: cloud}, Clock: cloud, Log: slog.New(slog.DiscardHandler),
 	}
 	seen := job.Sighting{VM: cloud.vm, Agent: &job.Agent{Claim: job.Claimed, Report: cloud.report, HeardAt: now}}
-	cloud.record = job.Decide(cloud.record, job.Observation{Launches: map[job.Seat]job.Sighting{{Launch: 1}: seen}}, now, c.Policy).Record
+	cloud.record = job.Decide(cloud.record, job.Observation{Launches: map[job.LaunchID]job.Sighting{{Launch: 1}: seen}}, now, c.Policy).Record
 	return cloud, c
 }
 
@@ -59,7 +57,7 @@ func (r *runningJob) Sleep(_ context.Context, d time.Duration) error {
 }
 
 func (r *runningJob) Read(_ context.Context, name string) ([]byte, store.Generation, error) {
-	document, ok := map[string]any{protocol.RecordName(r.record.Key()): r.record, r.record.Node(job.Seat{Launch: 1}).ReportName(): r.report}[name]
+	document, ok := map[string]any{protocol.RecordName(r.record.Key()): r.record, r.record.Node(job.LaunchID{Launch: 1}).ReportName(): r.report}[name]
 	if !ok {
 		return nil, 0, store.ErrNotFound
 	}
@@ -80,21 +78,27 @@ func (r *runningJob) Stat(context.Context, string) (store.Object, error) {
 	return store.Object{Updated: r.heardAt}, nil
 }
 
-func (r *runningJob) VM(context.Context, gce.Ref) (gce.Instance, error) {
-	r.reads++
-	return gce.Instance{VM: r.vm}, nil
+// itsVM is the provider of a runningJob.
+type itsVM struct {
+	provider.Provider
+	runningJob *runningJob
 }
 
-func (r *runningJob) History(context.Context, gce.Ref) (job.History, error) {
-	return job.History{}, nil
+func (p itsVM) Observe(context.Context, provider.Ref, string) (job.Creation, provider.Machine, error) {
+	p.runningJob.reads++
+	return job.Creation{}, provider.Machine{VM: p.runningJob.vm}, nil
 }
 
-func (r *runningJob) Assign(context.Context, gce.Ref, gce.Instance, protocol.Assignment) error {
+func (p itsVM) Aftermath(context.Context, provider.Ref, job.VMState) (job.History, job.Presence, error) {
+	return job.History{}, job.PresenceUnknown, nil
+}
+
+func (p itsVM) Assign(context.Context, provider.Ref, provider.Machine, protocol.Assignment) error {
 	return nil
 }
 
-func (r *runningJob) DeleteVM(context.Context, gce.Ref) error {
-	r.deleted = true
+func (p itsVM) Release(context.Context, provider.Ref, provider.ResourceKind) error {
+	p.runningJob.deleted = true
 	return nil
 }
 
@@ -121,9 +125,9 @@ func TestASweepReadsOnlyTheVMsOfJobsThatNeedSomething(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			cloud, controller := newRunningJob()
 			require.Equal(t, job.Running, cloud.record.State)
-			listed := gce.Resource{Name: cloud.record.Node(job.Seat{Launch: 1}).VMName("test").String(), VM: cloud.vm}
+			listed := provider.Resource{Name: cloud.record.Node(job.LaunchID{Launch: 1}).VMName("test").String(), VM: cloud.vm}
 			c.change(cloud, &listed.VM)
-			s := &sweep{Controller: controller, listed: controller.listed(gce.Inventory{Resources: []gce.Resource{listed}})}
+			s := controller.newSweep(provider.Inventory{Resources: []provider.Resource{listed}})
 			require.NoError(t, s.visitJob(t.Context(), cloud.record.Key()))
 			assert.Equal(t, c.reads, cloud.reads)
 			assert.Equal(t, c.deleted, cloud.deleted)
@@ -136,7 +140,7 @@ func TestALateHintLooksLessOften(t *testing.T) {
 		cloud, controller := newRunningJob()
 		cloud.vm.State = job.VMStopping
 		require.ErrorIs(t, controller.Watch(t.Context(), events.Message{PublishedAt: cloud.now.Add(-age), Attributes: map[string]string{
-			"eventType": "OBJECT_FINALIZE", "bucketId": "data", "objectId": cloud.record.Node(job.Seat{Launch: 1}).ReportName(),
+			"eventType": "OBJECT_FINALIZE", "bucketId": "data", "objectId": cloud.record.Node(job.LaunchID{Launch: 1}).ReportName(),
 		}}), ErrStillChanging)
 		return cloud.reads
 	}

@@ -10,6 +10,7 @@ import (
 	"mayfly.dev/mayfly/internal/cloud/events"
 	"mayfly.dev/mayfly/internal/cloud/store"
 	"mayfly.dev/mayfly/internal/core/job"
+	"mayfly.dev/mayfly/internal/core/parallel"
 	"mayfly.dev/mayfly/internal/core/protocol"
 	"mayfly.dev/mayfly/internal/core/spec"
 )
@@ -22,7 +23,8 @@ func (c *Controller) Operate(ctx context.Context, message events.Message) error 
 	}
 	action := protocol.Action(message.Attributes[protocol.ActionAttribute])
 	message, err := message.Original()
-	switch body := string(bytes.TrimSpace(message.Data)); {
+	body := string(bytes.TrimSpace(message.Data))
+	switch {
 	case err != nil:
 		err = spec.Problems{{Message: err.Error()}}
 	case !action.ForOperators():
@@ -31,55 +33,56 @@ func (c *Controller) Operate(ctx context.Context, message events.Message) error 
 		// Whoever adds a label to a cancel-all must not have every job cancelled.
 		err = spec.Problems{{Message: fmt.Sprintf("%s concerns the whole deployment and takes no keys; send no data, or {}", action)}}
 	default:
-		err = c.operate(ctx, action, protocol.Stamp{MessageID: message.ID, PublishedAt: message.PublishedAt})
+		err = c.newHandler().operate(ctx, action, protocol.Stamp{MessageID: message.ID, PublishedAt: message.PublishedAt})
 	}
 	return c.answer(ctx, protocol.DefaultID(message.ID), action, message, err)
 }
 
 // operate saves the order and then lists the markers, as a submit writes its marker and then reads the
 // order: one sees the other.
-func (c *Controller) operate(ctx context.Context, action protocol.Action, stamp protocol.Stamp) error {
+func (h handler) operate(ctx context.Context, action protocol.Action, stamp protocol.Stamp) error {
 	// Damaged controls may have held a pause, which only a resume may lift.
-	controls, err := store.UpdateJSON(ctx, c.Control, protocol.ControlsName, protocol.Controls{Paused: true},
+	controls, err := store.UpdateJSON(ctx, h.Control, protocol.ControlsName, protocol.Controls{Paused: true},
 		func(saved protocol.Controls) protocol.Controls { return saved.After(action, stamp) })
 	if err != nil {
 		return err
 	}
-	c.Log.Info("operator command saved", "action", action, "paused", controls.Paused, "published_at", stamp.PublishedAt.Format(time.RFC3339Nano))
-	markers, err := store.Collect(c.Control.List(ctx, protocol.MarkerPrefix, ""))
+	h.Log.Info("operator command saved", "action", action, "paused", controls.Paused, "published_at", stamp.PublishedAt.Format(time.RFC3339Nano))
+	markers, err := store.Collect(h.Control.List(ctx, protocol.MarkerPrefix, ""))
 	if err != nil {
 		return err
 	}
-	err = c.applyControlsToAll(ctx, markers, controls)
+	err = h.applyControlsToAll(ctx, markers, controls)
 	if err != nil && action != protocol.ActionCancelAll {
-		c.Log.Warn("some jobs are left to the sweep", "action", action, "error", err)
+		h.Log.Warn("some jobs are left to the sweep", "action", action, "error", err)
 		return nil
 	}
 	return err
 }
 
-func (c *Controller) applyControlsToAll(ctx context.Context, markers []store.Object, controls protocol.Controls) error {
-	return c.releaseTogether(ctx, func(c *Controller) error {
-		return each(markers, func(marker store.Object) error {
-			return c.applyControls(ctx, protocol.MarkedKey(marker.Name), controls)
+func (h handler) applyControlsToAll(ctx context.Context, markers []store.Object, controls protocol.Controls) error {
+	return h.together(ctx, func(h handler) error {
+		return parallel.Each(markers, func(marker store.Object) error {
+			return h.applyControls(ctx, protocol.MarkedKey(marker.Name), controls)
 		})
 	})
 }
 
-func (c *Controller) applyControls(ctx context.Context, key protocol.Key, controls protocol.Controls) error {
-	v, err := c.resume(ctx, key)
+func (h handler) applyControls(ctx context.Context, key protocol.Key, controls protocol.Controls) error {
+	v, err := h.takeUp(ctx, key)
 	if err != nil {
 		return store.Ignore(err, store.ErrNotFound)
 	}
-	if v.controls = &controls; v.record.Gated() || controls.Cancels(v.record.SubmittedAt) {
+	v.controls = &controls
+	if v.record().Gated() || controls.Cancels(v.record().SubmittedAt) {
 		return v.obey(ctx)
 	}
 	return nil
 }
 
 // readControls returns nil if they could not be read.
-func (c *Controller) readControls(ctx context.Context, log *slog.Logger) *protocol.Controls {
-	controls, _, err := store.ReadJSON[protocol.Controls](ctx, c.Control, protocol.ControlsName)
+func (h handler) readControls(ctx context.Context, log *slog.Logger) *protocol.Controls {
+	controls, _, err := store.ReadJSON[protocol.Controls](ctx, h.Control, protocol.ControlsName)
 	if store.Ignore(err, store.ErrNotFound) != nil {
 		log.Warn("read failed", "error", err)
 		return nil
@@ -93,7 +96,8 @@ func (v *visit) readGate(ctx context.Context) job.Gate {
 	if controls == nil {
 		return job.GateUnknown
 	}
-	if v.controls = controls; controls.Paused {
+	v.controls = controls
+	if controls.Paused {
 		return job.GatePaused
 	}
 	return job.GateOpen

@@ -21,7 +21,7 @@ import (
 func inMemory() *Controller {
 	return &Controller{
 		Control: &fixture.Memory{}, Data: &fixture.Memory{}, Clock: wallClock{}, Log: slog.New(slog.DiscardHandler),
-		Prices: &PriceCache{}, Filing: &Filing{}, Policy: job.DefaultPolicy(placement.WholeMarket()),
+		Memory: &Memory{}, Policy: job.DefaultPolicy(placement.WholeMarket()),
 	}
 }
 
@@ -37,9 +37,9 @@ func TestAJobsOwnRetainGoesBeforeTheDeployments(t *testing.T) {
 	} {
 		controller := inMemory()
 		controller.Deployment.Retain = c.deployment
-		v, err := controller.begin(t.Context(), protocol.Submission{Job: spec.Job{ID: "a", Retain: c.own}})
+		v, err := controller.newHandler().begin(t.Context(), protocol.Submission{Job: spec.Job{ID: "a", Retain: c.own}})
 		require.NoError(t, err)
-		assert.Equal(t, c.want, v.record.Data)
+		assert.Equal(t, c.want, v.record().Data)
 	}
 }
 
@@ -88,9 +88,9 @@ func TestTheCodeOfARefusedJobGoesUnlessAJobMayWantIt(t *testing.T) {
 			_, err := c.Data.Write(t.Context(), test.code, nil, store.Always)
 			require.NoError(t, err)
 			if test.shared {
-				other, err := c.mark(t.Context(), protocol.Submission{Version: 1, Job: spec.Job{ID: "other", Workdir: address}})
+				other, err := c.newHandler().mark(t.Context(), protocol.Submission{Version: 1, Job: spec.Job{ID: "other", Workdir: address}})
 				require.NoError(t, err)
-				_, err = c.begin(t.Context(), other)
+				_, err = c.newHandler().begin(t.Context(), other)
 				require.NoError(t, err)
 			}
 			require.NoError(t, c.Command(t.Context(), events.Message{
@@ -98,7 +98,7 @@ func TestTheCodeOfARefusedJobGoesUnlessAJobMayWantIt(t *testing.T) {
 			}))
 			janitor := c.janitor()
 			janitor.Now = func() time.Time { return time.Now().Add(time.Minute) }
-			require.NoError(t, janitor.Sweep(t.Context(), &c.Filing.Rest, false))
+			require.NoError(t, janitor.Sweep(t.Context(), &c.Memory.data, false))
 			_, err = c.Data.Stat(t.Context(), test.code)
 			assert.Equal(t, test.goes, err != nil)
 		})

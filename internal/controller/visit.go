@@ -1,72 +1,71 @@
 package controller
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
 	"log/slog"
-	"reflect"
-	"slices"
 	"sync"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
 	"mayfly.dev/mayfly/internal/cloud/logging"
-	"mayfly.dev/mayfly/internal/cloud/provider/gce"
+	"mayfly.dev/mayfly/internal/cloud/records"
 	"mayfly.dev/mayfly/internal/cloud/store"
-	"mayfly.dev/mayfly/internal/core/admission"
+	"mayfly.dev/mayfly/internal/core/array"
 	"mayfly.dev/mayfly/internal/core/job"
-	"mayfly.dev/mayfly/internal/core/placement"
 	"mayfly.dev/mayfly/internal/core/protocol"
 )
 
 const (
 	// maxSteps bounds one pass. A job that is refused at once in every zone takes three steps a zone.
 	maxSteps = 400
+	// actWidth lets the largest group's VMs be asked for at once.
+	actWidth = 128
 
 	firstPause = 100 * time.Millisecond
 	maxPause   = 4 * time.Second
+	// commandPatience is for repeating an action that failed. The command is saved by then, so after that the sweep takes over.
+	commandPatience = 3 * time.Second
 )
 
-// visit is one handler's work on one job.
+// visit is one handler's work on one record, of any kind.
 type visit struct {
-	*Controller
-	log        *slog.Logger
-	record     job.Record
-	generation store.Generation
-	// stored is the record's bytes, which may hold fields of a later release.
-	stored []byte
+	handler
+	log    *slog.Logger
+	stored records.Stored
 
 	cancel bool
 	// removed says why a new job cannot run. It counts only if this visit is the one to create the record.
 	removed string
+	// indexed means that this visit has written the index entry.
+	indexed bool
 	// controls are the operators' orders as last read, if they have been.
 	controls *protocol.Controls
 	// earlyGate is a reading of the gate that the next observation may use instead of its own.
 	earlyGate job.Gate
-	// foundResumed means that the job was paused, and this visit has found the pause lifted.
-	foundResumed bool
-	// suspect is a launch that Compute says it has done something to, though its VM may still be running.
-	suspect job.Seat
-	// hinted is the VM that the visit's event names, if it has one.
-	hinted job.Seat
-	// focus, if it is set, is the one node of a group that the visit is about.
-	focus job.Seat
-	// drop holds tasks that a lane is to cancel.
-	drop []int
-	// ledger is a reading of the queue that the next observation may use instead of its own.
-	ledger *admission.Ledger
 
-	// lessons are read once, as they only order the offers.
-	lessons []placement.Lesson
+	// A visit has the state for every kind, as a submission may find a record of another kind under its ID.
+	jobVisit
+	arrayVisit
+}
 
-	// What this visit's own actions found out, which no read could.
-	inserts map[job.Seat]job.Insert
-	indexed bool
-	tallies []protocol.Tally
-	// instances holds the VMs as last read, in the look that began at lookedAt.
-	instances map[job.Seat]gce.Instance
-	lookedAt  time.Time
+// step is a decision about a record of any kind.
+type step struct {
+	record  records.Record
+	actions []action
+	// afterSave, if it is set, is called once the record is saved. It may start work that the pass waits for.
+	afterSave func(*sync.WaitGroup)
+	// again means that another step must follow at once.
+	again bool
+	left  progress
+}
+
+// action is something that a decision calls for. Taking it may bring news for the next decision.
+type action struct {
+	job.Action
+	take func(context.Context) (news bool, err error)
 }
 
 // progress is how a pass left the job.
@@ -77,38 +76,41 @@ type progress struct {
 	actionFailed bool
 }
 
-func (c *Controller) newVisit(record store.Stored[job.Record]) *visit {
-	return &visit{
-		Controller: c, log: c.Log.With(logging.JobID, record.Value.ID),
-		record: record.Value, generation: record.Generation, stored: record.Bytes, inserts: map[job.Seat]job.Insert{},
-	}
+func (h handler) newVisit(stored records.Stored) *visit {
+	v := &visit{handler: h, log: h.Log.With(logging.JobID, stored.Value.Common().ID), stored: stored}
+	v.machines = v.newTracker(h.Provider)
+	return v
 }
 
-// open starts a visit to a job that has a record.
-func (c *Controller) open(ctx context.Context, key protocol.Key) (*visit, error) {
-	record, err := store.Load[job.Record](ctx, c.Control, protocol.RecordName(key))
-	if err != nil {
-		return nil, err
-	}
-	return c.newVisit(record), nil
-}
+func (v *visit) record() *job.Base { return v.stored.Value.Common() }
 
 func (v *visit) reload(ctx context.Context) error {
-	record, err := store.Reload(ctx, v.Control, protocol.RecordName(v.record.Key()), store.Stored[job.Record]{Value: v.record, Bytes: v.stored})
+	stored, err := v.records().Load(ctx, v.record().Key(), v.stored)
 	if err == nil {
-		v.record, v.generation, v.stored = record.Value, record.Generation, record.Bytes
+		v.stored = stored
 	}
 	return err
 }
 
+// decide observes, and calls the Decide of the record's kind.
+func (v *visit) decide(ctx context.Context) step {
+	switch record := v.stored.Value.(type) {
+	case *job.Record:
+		return v.decideJob(ctx, record)
+	case *array.Record:
+		return v.decideArray(ctx, record)
+	default:
+		return step{record: record} // A task's record never changes.
+	}
+}
+
 // pass observes, decides, saves and acts, again for as long as its actions bring news.
 func (v *visit) pass(ctx context.Context) (progress, error) {
-	var teaching sync.WaitGroup
-	defer teaching.Wait()
+	var background sync.WaitGroup
+	defer background.Wait()
 	for range maxSteps {
-		decision := v.decide(ctx)
-		widened := v.widen(decision.Record)
-		err := v.save(ctx, decision.Record)
+		next := v.decide(ctx)
+		err := v.save(ctx, next.record)
 		if errors.Is(err, store.ErrConflict) {
 			// Whether the other writer was a rival or our own retry, the record says what is left to do.
 			err = v.reload(ctx)
@@ -119,31 +121,15 @@ func (v *visit) pass(ctx context.Context) (progress, error) {
 		if err != nil {
 			return progress{}, err
 		}
-		v.raise(decision.Alerts)
-		v.lessons = append(slices.Clip(v.lessons), decision.Lessons...)
-		teaching.Go(func() { v.teach(ctx, decision.Lessons) })
-		if news, failed := v.act(ctx, decision.Actions); !news && !widened {
-			return progress{changing: decision.Unsettled, actionFailed: failed || v.record.Hold.Unknown}, nil
+		if next.afterSave != nil {
+			next.afterSave(&background)
+		}
+		news, failed := v.act(ctx, next.actions)
+		if !news && !next.again {
+			return progress{changing: next.left.changing, actionFailed: next.left.actionFailed || failed}, nil
 		}
 	}
-	return progress{}, fmt.Errorf("job %s did not settle in %d steps", v.record.ID, maxSteps)
-}
-
-func (v *visit) decide(ctx context.Context) job.Decision {
-	seen := v.observe(ctx)
-	return job.Decide(v.record, seen, v.Clock.Now(), v.policy())
-}
-
-// widen ends the focus, if a decision has something to be done to other nodes.
-func (v *visit) widen(decided job.Record) bool {
-	if v.focus == (job.Seat{}) || !slices.ContainsFunc(decided.Launches, func(l job.Launch) bool {
-		was := v.record.At(l.Seat())
-		return l.Seat() != v.focus && was != nil && (was.Order.Sequence != l.Order.Sequence || was.Retired != l.Retired)
-	}) {
-		return false
-	}
-	v.focus = job.Seat{}
-	return true
+	return progress{}, fmt.Errorf("job %s did not come to rest in %d steps", v.record().ID, maxSteps)
 }
 
 // repeat makes passes until one leaves the job as done wants it, and reports whether that came in time.
@@ -167,35 +153,51 @@ func (v *visit) repeat(ctx context.Context, waited, patience time.Duration, done
 	}
 }
 
+// obey saves a command and starts on it. It does not wait for VMs: their events follow.
+func (v *visit) obey(ctx context.Context) error {
+	_, err := v.repeat(ctx, 0, commandPatience, func(left progress) bool { return !left.actionFailed })
+	return err
+}
+
 // save writes the record if it has changed.
-func (v *visit) save(ctx context.Context, record job.Record) error {
-	if v.generation != store.IfAbsent && reflect.DeepEqual(v.record, record) {
-		return nil
-	}
-	// Values can differ and still be stored alike, such as an empty list and none.
-	before, beforeErr := protocol.Encode(v.record)
-	after, afterErr := protocol.Encode(record)
-	if err := errors.Join(beforeErr, afterErr); err != nil {
-		return fmt.Errorf("encode the record of %s: %w", record.ID, err)
-	}
-	if v.generation != store.IfAbsent && bytes.Equal(before, after) {
-		return nil
-	}
-	after, err := protocol.KeepUnknown(v.stored, before, after)
-	if err != nil {
-		return fmt.Errorf("encode the record of %s: %w", record.ID, err)
-	}
-	generation, err := v.Control.Write(ctx, protocol.RecordName(record.Key()), after, v.generation)
+func (v *visit) save(ctx context.Context, record records.Record) error {
+	stored, err := records.Save(ctx, v.Control, v.stored, record)
 	if err != nil {
 		return err
 	}
-	if record.State != v.record.State || record.Message != v.record.Message || record.Released != v.record.Released {
-		v.log.Info("job changed", "state", record.State, "reason", record.Reason, "released", record.Released, "detail", record.Message)
+	was, is := v.record(), record.Common()
+	if is.State != was.State || is.Message != was.Message || is.Released != was.Released {
+		v.log.Info("job changed", "state", is.State, "reason", is.Reason, "released", is.Released, "detail", is.Message)
 	}
-	v.record, v.generation, v.stored = record, generation, after
+	v.stored = stored
 	return nil
 }
 
-func (v *visit) ref(l *job.Launch) gce.Ref {
-	return gce.Ref{Zone: l.Zone, Name: v.record.Node(l.Seat()).VMName(v.Deployment.Name).String()}
+// act takes actions side by side. It reports whether any brought news, and whether any failed.
+func (v *visit) act(ctx context.Context, actions []action) (news, failed bool) {
+	brought, errs := make([]bool, len(actions)), make([]error, len(actions))
+	var group errgroup.Group
+	group.SetLimit(actWidth)
+	for i, a := range actions {
+		group.Go(func() error {
+			brought[i], errs[i] = a.take(ctx)
+			return nil
+		})
+	}
+	_ = group.Wait() // Each has its own error.
+
+	for i, a := range actions {
+		log := v.log.With("action", a.Kind, "launch", a.Launch, "node", a.Rank)
+		switch {
+		case errs[i] == nil:
+			log.Info("action taken")
+			news = news || brought[i]
+		case a.Kind == job.ActDeleteVM || a.Kind == job.ActDeleteRemains:
+			log.Error("delete failed", "error", errs[i])
+		default:
+			log.Warn("action failed", "error", errs[i])
+		}
+		failed = failed || errs[i] != nil
+	}
+	return news, failed
 }

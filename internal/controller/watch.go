@@ -8,7 +8,7 @@ import (
 
 	"mayfly.dev/mayfly/internal/cloud/events"
 	"mayfly.dev/mayfly/internal/cloud/logging"
-	"mayfly.dev/mayfly/internal/cloud/provider/gce"
+	"mayfly.dev/mayfly/internal/cloud/provider"
 	"mayfly.dev/mayfly/internal/cloud/store"
 	"mayfly.dev/mayfly/internal/core/job"
 )
@@ -32,10 +32,11 @@ func (c *Controller) Watch(ctx context.Context, message events.Message) error {
 	if !ok {
 		return nil
 	}
+	h := c.newHandler()
 	if hint.Task != nil {
-		return c.watchTask(ctx, *hint.Task)
+		return h.watchTask(ctx, *hint.Task)
 	}
-	v, err := c.open(ctx, hint.Key)
+	v, err := h.openHinted(ctx, hint)
 	if errors.Is(err, store.ErrNotFound) {
 		return nil // A record comes before its VMs. If one is left all the same, the sweep reaps it.
 	}
@@ -50,23 +51,45 @@ func (c *Controller) Watch(ctx context.Context, message events.Message) error {
 	return err
 }
 
-func (v *visit) watch(ctx context.Context, hint events.Hint, waited time.Duration) error {
-	if hint.Zone != "" && !v.record.Owns(hint.VM) {
-		if err := v.reapLateInsert(ctx, gce.Ref{Zone: hint.Zone, Name: hint.VM.String()}); err != nil {
-			return err
+// openHinted starts a visit to the job that a hint concerns. An audit entry names only a VM, whose name tells which job
+// made it. If that job no longer answers for the VM, the provider says who does.
+func (h handler) openHinted(ctx context.Context, hint events.Hint) (*visit, error) {
+	v, err := h.open(ctx, hint.Key)
+	if err != nil || hint.Zone == "" {
+		return v, err
+	}
+	if maker, hasVMs := v.stored.Value.(*job.Record); hasVMs && maker.Owns(hint.VM) {
+		return v, nil
+	}
+	owner, err := h.reaper(v.log).Disowned(ctx, provider.Ref{Zone: hint.Zone, Name: hint.VM.String()}, hint.Key)
+	if err != nil || owner == "" {
+		return v, err
+	}
+	return h.open(ctx, owner)
+}
+
+// hintedLaunch returns the launch that a hint is about, in the record of the VM's owner.
+func (v *visit) hintedLaunch(hint events.Hint) job.LaunchID {
+	if record, hasVMs := v.stored.Value.(*job.Record); hasVMs && hint.Zone != "" {
+		if l := record.Named(hint.VM); l != nil {
+			return l.ID()
 		}
 	}
-	seat := job.Seat{Launch: hint.Node.Launch, Rank: hint.Node.Rank}
-	v.hinted = seat
+	return job.LaunchID{Launch: hint.Node.Launch, Rank: hint.Node.Rank}
+}
+
+func (v *visit) watch(ctx context.Context, hint events.Hint, waited time.Duration) error {
+	launch, nodes := v.hintedLaunch(hint), v.record().Job.Nodes
+	v.machines.Hinted = launch
 	if hint.System {
-		v.suspect = seat
+		v.machines.Suspect = launch
 	}
-	if v.record.Job.Nodes > 1 {
-		v.focus = seat
+	if nodes > 1 {
+		v.machines.Focus = launch
 	}
-	if v.focus.Rank > 0 && !hint.System {
+	if nodes > 1 && launch.Rank > 0 && !hint.System {
 		// The nodes' events come together. The first handler saves the news of all, and the rest find little to do.
-		pause := groupSpread * time.Duration(seat.Rank) / time.Duration(max(v.record.Job.Nodes, 30, seat.Rank))
+		pause := groupSpread * time.Duration(launch.Rank) / time.Duration(max(nodes, 30, launch.Rank))
 		if err := cmp.Or(v.Clock.Sleep(ctx, pause), v.reload(ctx)); err != nil {
 			return err
 		}
@@ -75,23 +98,9 @@ func (v *visit) watch(ctx context.Context, hint events.Hint, waited time.Duratio
 	if waited > youngHint {
 		patience = 0
 	}
-	settled, err := v.repeat(ctx, waited, patience, func(left progress) bool { return left == progress{} })
-	if err == nil && !settled && waited < oldHint {
+	atRest, err := v.repeat(ctx, waited, patience, func(left progress) bool { return left == progress{} })
+	if err == nil && !atRest && waited < oldHint {
 		return ErrStillChanging
 	}
 	return err
-}
-
-// reapLateInsert deletes a VM that appeared after its launch was given up.
-func (v *visit) reapLateInsert(ctx context.Context, ref gce.Ref) error {
-	instance, err := v.Compute.VM(ctx, ref)
-	if err != nil || (instance.State != job.VMRunning && instance.State != job.VMStopped) {
-		return err
-	}
-	// A delete that fails is itself a hint, so only the sweep repeats one.
-	if history, err := v.Compute.History(ctx, ref); err != nil || history.Deleting || history.DeleteError != "" {
-		return err
-	}
-	v.log.Warn("reaping an orphan", "kind", gce.KindVM, "name", ref.Name, "zone", ref.Zone)
-	return v.Compute.DeleteVM(ctx, ref)
 }

@@ -10,7 +10,9 @@ import (
 
 	"cloud.google.com/go/compute/apiv1/computepb"
 
+	"mayfly.dev/mayfly/internal/cloud/records"
 	"mayfly.dev/mayfly/internal/core/admission"
+	"mayfly.dev/mayfly/internal/core/array"
 	"mayfly.dev/mayfly/internal/core/job"
 	"mayfly.dev/mayfly/internal/core/placement"
 	"mayfly.dev/mayfly/internal/core/protocol"
@@ -219,12 +221,13 @@ func (c *cloud) holder(p Preemption) (id string, rank int) {
 	if task, isTask := spec.ParseTask(p.JobID); isTask {
 		data, _ := c.storage.Get(d.DataBucket, protocol.TaskName(task)) // Without one it has no VM.
 		if document, err := protocol.Decode[protocol.Task](data); err == nil && !document.Resting() {
-			return document.Last().Shift.JobID, p.Node
+			return document.Last().Lane.JobID, p.Node
 		}
 	}
 	data, _ := c.storage.Get(d.ControlBucket, protocol.RecordName(protocol.KeyOf(p.JobID))) // It may be another deployment's.
-	if record, err := protocol.Decode[job.Record](data); err == nil {
-		if lane, ok := record.LaneOf(p.Node); ok {
+	record, _ := records.Decode(data)                                                       // Without one it is no array.
+	if parent, isArray := record.(*array.Record); isArray {
+		if lane, ok := parent.LaneOf(p.Node); ok {
 			return lane.ID, 0
 		}
 	}

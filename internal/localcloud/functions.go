@@ -9,6 +9,7 @@ import (
 
 	"mayfly.dev/mayfly/functions"
 	"mayfly.dev/mayfly/internal/cloud/cloudapi"
+	"mayfly.dev/mayfly/internal/cloud/provider/providers"
 	"mayfly.dev/mayfly/internal/controller"
 	"mayfly.dev/mayfly/internal/core/protocol"
 	"mayfly.dev/mayfly/internal/localcloud/compute"
@@ -51,7 +52,7 @@ func (c *cloud) controllerOf(ctx context.Context, name string) (*controller.Cont
 		return nil, err
 	}
 	access := cloudapi.WithToken(c.endpoint, c.tokens.of(account(name, roleController)))
-	ctl, err := controller.Connect(context.WithoutCancel(ctx), access, deployment, c.log)
+	ctl, err := controller.Connect(context.WithoutCancel(ctx), access, deployment, providers.Connect, c.log)
 	if err != nil {
 		return nil, err
 	}

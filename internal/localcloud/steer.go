@@ -4,6 +4,7 @@ import (
 	"context"
 	"net/http"
 
+	"mayfly.dev/mayfly/internal/cloud/records"
 	"mayfly.dev/mayfly/internal/core/job"
 	"mayfly.dev/mayfly/internal/core/protocol"
 	"mayfly.dev/mayfly/internal/localcloud/guest/gpu"
@@ -40,7 +41,8 @@ func (c *cloud) steer(r *http.Request) (any, error) {
 		return nil, rest.Status(http.StatusNotFound, "node %d of job %q has no VM that has booted", s.Node, s.JobID)
 	}
 	data, _ := c.storage.Get(Deployment().ControlBucket, protocol.RecordName(vm.Key)) // It may be another deployment's.
-	if record, err := protocol.Decode[job.Record](data); err == nil {
+	decoded, _ := records.Decode(data)                                                // Without one the GPU is not checked.
+	if record, hasVMs := decoded.(*job.Record); hasVMs {
 		if l := record.Launch(vm.Launch); l != nil && (s.GPU < gpu.Every || max(s.GPU, 0) >= l.GPUs) {
 			return nil, rest.Status(http.StatusNotFound, "the VM of job %q has no such GPU; it has %d, numbered from 0", s.JobID, l.GPUs)
 		}

@@ -144,25 +144,21 @@ func TestANewerManifestIsNotTakenForADamagedOne(t *testing.T) {
 	assert.Equal(t, "resumed two among one two\n", c.Do("logs", "job.r2"))
 }
 
-func TestFieldsOfALaterReleaseOutliveARewrite(t *testing.T) {
+func TestFieldsOfALaterReleaseArePassedOver(t *testing.T) {
 	api := sweptCloud(t)
 	api.Submit("job", strings.Replace(gated, "run: |\n", "run: |\n  trap '' TERM\n", 1))
 	api.AwaitFile("trace", "started 1")
 	api.Await("job", "runs", func(s harness.Status) bool { return s.State == "running" })
 	awaitTwoSweeps(api, "$MAYFLY_CONTROL_BUCKET")
-	later := strings.NewReplacer(`{"version":1,"id"`, `{"later":"a","version":1,"id"`, `{"number":1,`, `{"number":1,"later":"b",`, `"job_id"`, `"later":"c","job_id"`).Replace
+	later := strings.NewReplacer(`"kind":"job"`, `"later":"a","kind":"job"`, `{"number":1,`, `{"number":1,"later":"b",`, `"job_id"`, `"later":"c","job_id"`).Replace
 	overwriteControl(api, recordOf("job"), later(api.AwaitControl(recordOf("job"))))
 	overwriteControl(api, "controls.json", `{"version":1,"later":"d"}`)
 	assignment := changeAssignment(api, "job", later)
 
 	api.Do("cancel", "--all")
 	api.Until("the stop is ordered", func() bool { return strings.Contains(assignment(), `"stop":true`) })
-	assert.Contains(t, assignment(), `"later":"c"`)
 	api.Write("go", "")
 	api.Finish("job", cancelled)
-	record := api.AwaitControl(recordOf("job"))
-	assert.Equal(t, []int{1, 2}, []int{strings.Count(record, `"later":"a"`), strings.Count(record, `"later":"b"`)}, record)
-	assert.Contains(t, api.AwaitControl("controls.json"), `"later":"d"`)
 }
 
 func TestAVersion1CheckpointIsRestoredFromAVersion1Record(t *testing.T) {

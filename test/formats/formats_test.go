@@ -12,43 +12,48 @@ import (
 	"slices"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"mayfly.dev/mayfly/internal/cloud/pages"
+	"mayfly.dev/mayfly/internal/cloud/records"
 	"mayfly.dev/mayfly/internal/cloud/retention"
 	"mayfly.dev/mayfly/internal/cloud/snapshot"
 	"mayfly.dev/mayfly/internal/cloud/transfer"
 	"mayfly.dev/mayfly/internal/core/admission"
 	"mayfly.dev/mayfly/internal/core/job"
 	"mayfly.dev/mayfly/internal/core/ledger"
-	"mayfly.dev/mayfly/internal/core/placement"
 	"mayfly.dev/mayfly/internal/core/protocol"
 )
 
-// rewriter decodes a document and returns it twice: as its type holds it, and as a rewrite would store it.
-type rewriter func(stored []byte) (understood, rewritten []byte, err error)
+// rewriter decodes a document, and encodes it again.
+type rewriter func(stored []byte) ([]byte, error)
 
-func as[T any](stored []byte) (understood, rewritten []byte, err error) {
+func as[T any](stored []byte) ([]byte, error) {
 	document, err := protocol.Decode[T](stored)
 	if err != nil {
-		return nil, nil, err
+		return nil, err
 	}
-	if understood, err = protocol.Encode(document); err == nil {
-		rewritten, err = protocol.Rewrite(stored, document, document)
+	return protocol.Encode(document)
+}
+
+func asRecord(stored []byte) ([]byte, error) {
+	record, err := records.Decode(stored)
+	if err != nil {
+		return nil, err
 	}
-	return understood, rewritten, err
+	return protocol.Encode(record)
 }
 
 // kinds goes by the first word of a golden file's name.
 var kinds = map[string]rewriter{
 	"assignment": as[protocol.Assignment], "claim": as[protocol.Claim], "controls": as[protocol.Controls],
 	"early": as[protocol.EarlyCancel], "heartbeat": as[protocol.Heartbeat], "manifest": as[snapshot.Manifest],
-	"marker": as[protocol.Submission], "receipt": as[protocol.Receipt], "record": as[job.Record],
+	"marker": as[protocol.Submission], "receipt": as[protocol.Receipt], "record": asRecord,
 	"rejection": as[protocol.Rejection], "report": as[protocol.Report], "result": as[job.Status],
-	"ledger": as[admission.Ledger], "task": as[protocol.Task], "cost": as[ledger.Entry], "costs": as[ledger.Page[ledger.Entry]],
-	"usage": as[protocol.Usage], "condemned": as[protocol.Condemned], "size": as[retention.Size], "sizes": as[retention.Page[retention.Size]],
+	"ledger": as[admission.Ledger], "task": as[protocol.Task], "cost": as[ledger.Entry], "costs": as[pages.Page[ledger.Entry]],
+	"usage": as[protocol.Usage], "condemned": as[protocol.Condemned], "size": as[retention.Size], "sizes": as[pages.Page[retention.Size]],
 }
 
 func eachGolden(t *testing.T, test func(t *testing.T, stored []byte, rewrite rewriter)) {
@@ -104,11 +109,25 @@ func leaves(t *testing.T, data []byte) []string {
 	return flat
 }
 
+// unmigrated returns the leaves that must stay where they are. The tests of migrations look after the rest.
+func unmigrated(t *testing.T, stored []byte) []string {
+	document := plain(t, stored)
+	isRecordOrMarker := document["job"] != nil && document["data_bucket"] == nil
+	if !isRecordOrMarker || document["kind"] != nil {
+		return leaves(t, stored)
+	}
+	migrated := `^\.(version|last_launch = 0|launches\[\d+\]\.(for_move|scout|first_look))`
+	if document["task"] != nil && document["retry"] == nil {
+		migrated += `|^\.(last_launch|launches|attempts\[\d+\]\.launch)`
+	}
+	return slices.DeleteFunc(leaves(t, stored), regexp.MustCompile(migrated).MatchString)
+}
+
 func TestGoldenFilesOpenWhole(t *testing.T) {
 	eachGolden(t, func(t *testing.T, stored []byte, rewrite rewriter) {
-		understood, _, err := rewrite(stored)
+		understood, err := rewrite(stored)
 		require.NoError(t, err)
-		assert.Subset(t, leaves(t, understood), leaves(t, stored))
+		assert.Subset(t, leaves(t, understood), unmigrated(t, stored))
 		assert.Regexp(t, `^\{"version":[1-9]`, string(stored))
 	})
 }
@@ -131,40 +150,9 @@ func TestANewerVersionIsRefused(t *testing.T) {
 		document["version"] = latest + 1
 		newer, err := json.Marshal(document)
 		require.NoError(t, err)
-		_, _, err = rewrite(newer)
+		_, err = rewrite(newer)
 		assert.ErrorIs(t, err, protocol.ErrTooNew)
 	})
-}
-
-func TestUnknownFieldsAreKeptAtEveryDepth(t *testing.T) {
-	eachGolden(t, func(t *testing.T, stored []byte, rewrite rewriter) {
-		later := bytes.ReplaceAll(stored, []byte(`{"`), []byte(`{"later":"kept","`))
-		// These hold names, not fields.
-		later = regexp.MustCompile(`("(?:matrix|entries|spent)":\{)"later":"kept",`).ReplaceAll(later, []byte("$1"))
-		_, rewritten, err := rewrite(later)
-		require.NoError(t, err)
-		assert.Subset(t, leaves(t, rewritten), leaves(t, later))
-	})
-}
-
-func TestAnOldRecordStillGivesItsResult(t *testing.T) {
-	record := decode[job.Record](t, read(t, "testdata/v1/record-finished.json"))
-	result, err := protocol.Encode(record.Status("loopback-mayfly-local-data", time.Time{}))
-	require.NoError(t, err)
-	assert.Subset(t, leaves(t, result), leaves(t, read(t, "testdata/v1/result.json")))
-}
-
-func TestAnOldRecordHasItsCosts(t *testing.T) {
-	record := decode[job.Record](t, read(t, "testdata/v1/record-finished.json"))
-	total := ledger.Tally([]ledger.Entry{record.Entry(placement.WholeMarket(), time.Time{})}, ledger.Query{Now: record.FinishedAt}).Total
-	assert.InDelta(t, decode[job.Status](t, read(t, "testdata/v1/result.json")).CostUSD, total.USD, 0.0001)
-	assert.Positive(t, total.Useful.USD)
-	assert.Positive(t, total.BoundUSD, "that release did not note how a VM's end was known")
-}
-
-func TestAnOldMarkerStillNamesTheSameJob(t *testing.T) {
-	old := decode[job.Record](t, read(t, "testdata/v1/record-running.json"))
-	assert.Equal(t, old.Digest, job.NewRecord(decode[protocol.Submission](t, read(t, "testdata/v1/marker.json"))).Digest)
 }
 
 // A digest that changed would go unnoticed elsewhere: files would only be sent or fetched again.

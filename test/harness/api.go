@@ -44,10 +44,15 @@ func (a API) Call(method, path, body string) (int, string) {
 	return response.StatusCode, string(reply)
 }
 
-// OK makes a request that must succeed.
+// OK makes a request that must succeed. A write that comes too soon after another to the same name is sent again.
 func (a API) OK(method, path, body string) string {
 	a.T.Helper()
-	status, reply := a.Call(method, path, body)
+	var status int
+	var reply string
+	a.Until("the name takes another write", func() bool {
+		status, reply = a.Call(method, path, body)
+		return status != http.StatusTooManyRequests
+	})
 	require.Less(a.T, status, http.StatusMultipleChoices, "%s %s: %s", method, path, reply)
 	return reply
 }

@@ -4,11 +4,10 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"strconv"
 	"sync"
 	"time"
 
-	"mayfly.dev/mayfly/internal/cloud/provider/gce"
+	"mayfly.dev/mayfly/internal/cloud/provider"
 	"mayfly.dev/mayfly/internal/core/job"
 	"mayfly.dev/mayfly/internal/core/placement"
 	"mayfly.dev/mayfly/internal/core/protocol"
@@ -21,30 +20,30 @@ const operationLife = time.Hour
 type compute struct {
 	// vms holds those of which the instance or the disk exists.
 	vms       []*vm
-	inserts   map[gce.Ref]*job.Insert
-	histories map[gce.Ref]*job.History
-	truths    map[gce.Ref]*promise.VM
+	inserts   map[provider.Ref]*job.Creation
+	histories map[provider.Ref]*job.History
+	truths    map[provider.Ref]*promise.VM
 	// refusedOutright marks the requests that one handler saw refused, and another may yet repeat with success.
-	refusedOutright map[gce.Ref]bool
+	refusedOutright map[provider.Ref]bool
 	instances       int
 }
 
 func newCompute() compute {
 	return compute{
-		inserts: map[gce.Ref]*job.Insert{}, histories: map[gce.Ref]*job.History{},
-		truths: map[gce.Ref]*promise.VM{}, refusedOutright: map[gce.Ref]bool{},
+		inserts: map[provider.Ref]*job.Creation{}, histories: map[provider.Ref]*job.History{},
+		truths: map[provider.Ref]*promise.VM{}, refusedOutright: map[provider.Ref]bool{},
 	}
 }
 
 // find returns the VM that holds a name, if only by its disk.
-func (c *compute) find(ref gce.Ref) *vm {
+func (c *compute) find(ref provider.Ref) *vm {
 	if i := slices.IndexFunc(c.vms, func(vm *vm) bool { return vm.Ref == ref }); i >= 0 {
 		return c.vms[i]
 	}
 	return nil
 }
 
-// computeClient is controller.Compute for one handler.
+// computeClient is provider.Provider for one handler.
 type computeClient struct{ *actor }
 
 func (c computeClient) read(ctx context.Context, verb, name string, read func(*dice)) error {
@@ -54,8 +53,8 @@ func (c computeClient) read(ctx context.Context, verb, name string, read func(*d
 	}})
 }
 
-func (c computeClient) Insert(ctx context.Context, r gce.Request) (answer job.Insert, err error) {
-	ref := gce.Ref{Zone: r.Offer.Zone, Name: r.Assignment.VMName(deployment.Name).String()}
+func (c computeClient) Create(ctx context.Context, r provider.Request) (answer job.Creation, err error) {
+	ref := provider.Ref{Zone: r.Offer.Zone, Name: r.Assignment.VMName(deployment.Name).String()}
 	err = c.call(ctx, request{verb: "insert", name: ref.Name, outage: computeOutage, change: func(d *dice, abandoned bool) error {
 		if result := c.insert(d, ref, r); !abandoned {
 			answer = result
@@ -66,7 +65,7 @@ func (c computeClient) Insert(ctx context.Context, r gce.Request) (answer job.In
 }
 
 // operation returns the insert that Compute remembers under a name.
-func (w *world) operation(d *dice, ref gce.Ref) *job.Insert {
+func (w *world) operation(d *dice, ref provider.Ref) *job.Creation {
 	insert := w.compute.inserts[ref]
 	if insert != nil && insert.Done && time.Since(insert.DoneAt) > operationLife && w.strikes(historyExpired, d, ref.Name) {
 		delete(w.compute.inserts, ref)
@@ -75,26 +74,26 @@ func (w *world) operation(d *dice, ref gce.Ref) *job.Insert {
 	return insert
 }
 
-func (c computeClient) insert(d *dice, ref gce.Ref, r gce.Request) job.Insert {
+func (c computeClient) insert(d *dice, ref provider.Ref, r provider.Request) job.Creation {
 	if earlier := c.operation(d, ref); earlier != nil {
 		return *earlier
 	}
 	if c.compute.find(ref) != nil {
-		return job.Insert{} // 409
+		return job.Creation{} // 409
 	}
 	c.tell(ref.Name, "%s asks for %s in %s", c.name, ref.Name, ref.Zone)
 	if c.strikes(quotaBusy, d, ref.Name) {
 		// Refused outright, so there is no operation, and the same request may pass next time.
 		c.compute.refusedOutright[ref] = true
 		c.auditor.Refused(r.Assignment.JobID)
-		return job.Insert{Done: true, Refusal: job.Refusal{Kind: job.RefusedQuota, Message: "the quota is in use"}}
+		return job.Creation{Done: true, Refusal: job.Refusal{Kind: job.RefusedQuota, Message: "the quota is in use"}}
 	}
 	if r.Assignment.Job.Nodes > 1 && c.groupQuota > 0 && (r.Assignment.Rank+1)*r.Offer.GPUs > c.groupQuota {
 		c.note(smallQuota, ref.Name)
 		c.auditor.OverQuota(r.Assignment.JobID, r.Assignment.Launch)
-		return job.Insert{Done: true, Refusal: job.Refusal{Kind: job.RefusedQuota, Message: "the quota is too small", Quota: job.Quota{Unit: job.QuotaGPUs, Limit: c.groupQuota}}}
+		return job.Creation{Done: true, Refusal: job.Refusal{Kind: job.RefusedQuota, Message: "the quota is too small", Quota: job.Quota{Unit: job.QuotaGPUs, Limit: c.groupQuota}}}
 	}
-	insert := &job.Insert{Operation: ref.Name}
+	insert := &job.Creation{Handle: ref.Name}
 	c.compute.inserts[ref] = insert
 	vm := c.newVM(ref, &promise.VM{
 		Job: r.Assignment.JobID, Launch: r.Assignment.Launch, Rank: r.Assignment.Rank, GPUs: r.Offer.GPUs, RunLimit: r.RunLimit, USDPerHour: r.Offer.USDPerHour,
@@ -145,27 +144,49 @@ func (c computeClient) SpotPrice(ctx context.Context, machineType, region string
 	return usd, err
 }
 
-func (c computeClient) InsertOperation(ctx context.Context, zone, name string) (answer job.Insert, err error) {
+func (c computeClient) Observe(ctx context.Context, ref provider.Ref, handle string) (creation job.Creation, machine provider.Machine, err error) {
+	var creationErr error
+	if handle != "" {
+		creation, creationErr = c.readOperation(ctx, ref.Zone, handle)
+	}
+	machine, err = c.readVM(ctx, ref)
+	return creation, machine, errors.Join(creationErr, err)
+}
+
+func (c computeClient) Aftermath(ctx context.Context, ref provider.Ref, seen job.VMState) (job.History, job.Presence, error) {
+	var disk job.Presence
+	var diskErr error
+	var reading sync.WaitGroup
+	if seen == job.VMAbsent {
+		reading.Go(func() { disk, diskErr = c.readDisk(ctx, ref) })
+	}
+	history, err := c.readHistory(ctx, ref)
+	history.Unread = err != nil
+	reading.Wait()
+	return history, disk, errors.Join(err, diskErr)
+}
+
+func (c computeClient) readOperation(ctx context.Context, zone, name string) (answer job.Creation, err error) {
 	err = c.read(ctx, "get operation", name, func(d *dice) {
 		answer.Forgotten = true
-		if insert := c.operation(d, gce.Ref{Zone: zone, Name: name}); insert != nil {
+		if insert := c.operation(d, provider.Ref{Zone: zone, Name: name}); insert != nil {
 			answer = *insert
 		}
 	})
 	return answer, err
 }
 
-func (c computeClient) VM(ctx context.Context, ref gce.Ref) (answer gce.Instance, err error) {
+func (c computeClient) readVM(ctx context.Context, ref provider.Ref) (answer provider.Machine, err error) {
 	err = c.read(ctx, "get VM", ref.Name, func(*dice) {
 		answer.State = job.VMAbsent
 		if vm := c.compute.find(ref); vm != nil && vm.State != job.VMAbsent {
-			answer = gce.Instance{VM: vm.VM, Fingerprint: strconv.Itoa(vm.edits)}
+			answer = provider.Machine{VM: vm.VM, Revision: vm.edits}
 		}
 	})
 	return answer, c.noteIfUnread(ref, err)
 }
 
-func (c computeClient) History(ctx context.Context, ref gce.Ref) (answer job.History, err error) {
+func (c computeClient) readHistory(ctx context.Context, ref provider.Ref) (answer job.History, err error) {
 	err = c.read(ctx, "list operations", ref.Name, func(d *dice) {
 		history := c.compute.histories[ref]
 		if history == nil {
@@ -180,7 +201,7 @@ func (c computeClient) History(ctx context.Context, ref gce.Ref) (answer job.His
 	return answer, c.noteIfUnread(ref, err)
 }
 
-func (w *world) noteIfUnread(ref gce.Ref, err error) error {
+func (w *world) noteIfUnread(ref provider.Ref, err error) error {
 	if err != nil {
 		w.do(func() { w.obscure(ref) })
 	}
@@ -188,13 +209,13 @@ func (w *world) noteIfUnread(ref gce.Ref, err error) error {
 }
 
 // obscure excuses a handler that could not learn what became of a VM.
-func (w *world) obscure(ref gce.Ref) {
+func (w *world) obscure(ref provider.Ref) {
 	if truth := w.compute.truths[ref]; truth != nil {
 		truth.Troubled()
 	}
 }
 
-func (c computeClient) Disk(ctx context.Context, ref gce.Ref) (answer job.Presence, err error) {
+func (c computeClient) readDisk(ctx context.Context, ref provider.Ref) (answer job.Presence, err error) {
 	err = c.read(ctx, "get disk", ref.Name, func(*dice) {
 		if answer = job.Absent; c.compute.find(ref) != nil {
 			answer = job.Present
@@ -204,7 +225,7 @@ func (c computeClient) Disk(ctx context.Context, ref gce.Ref) (answer job.Presen
 }
 
 // edit changes a VM. As in Compute's adapter, one that is gone is no error.
-func (c computeClient) edit(ctx context.Context, verb string, ref gce.Ref, change func(*dice, *vm) error) error {
+func (c computeClient) edit(ctx context.Context, verb string, ref provider.Ref, change func(*dice, *vm) error) error {
 	return c.call(ctx, request{verb: verb, name: ref.Name, outage: computeOutage, change: func(d *dice, _ bool) error {
 		if vm := c.compute.find(ref); vm != nil {
 			c.tell(ref.Name, "%s asks to %s %s", c.name, verb, ref.Name)
@@ -214,9 +235,9 @@ func (c computeClient) edit(ctx context.Context, verb string, ref gce.Ref, chang
 	}})
 }
 
-func (c computeClient) Assign(ctx context.Context, ref gce.Ref, seen gce.Instance, assignment protocol.Assignment) error {
+func (c computeClient) Assign(ctx context.Context, ref provider.Ref, seen provider.Machine, assignment protocol.Assignment) error {
 	return c.edit(ctx, "give an order to", ref, func(_ *dice, vm *vm) error {
-		if seen.Fingerprint != strconv.Itoa(vm.edits) {
+		if seen.Revision != vm.edits {
 			return errors.New("412 the metadata has changed")
 		}
 		vm.assign(assignment)
@@ -224,7 +245,14 @@ func (c computeClient) Assign(ctx context.Context, ref gce.Ref, seen gce.Instanc
 	})
 }
 
-func (c computeClient) DeleteVM(ctx context.Context, ref gce.Ref) error {
+func (c computeClient) Release(ctx context.Context, ref provider.Ref, kind provider.ResourceKind) error {
+	if kind == provider.KindDisk {
+		return c.deleteDisk(ctx, ref)
+	}
+	return c.deleteVM(ctx, ref)
+}
+
+func (c computeClient) deleteVM(ctx context.Context, ref provider.Ref) error {
 	return c.edit(ctx, "delete", ref, func(d *dice, vm *vm) error {
 		if vm.State == job.VMAbsent {
 			return nil
@@ -254,7 +282,7 @@ func (c computeClient) DeleteVM(ctx context.Context, ref gce.Ref) error {
 	})
 }
 
-func (c computeClient) DeleteDisk(ctx context.Context, ref gce.Ref) error {
+func (c computeClient) deleteDisk(ctx context.Context, ref provider.Ref) error {
 	return c.edit(ctx, "delete the disk of", ref, func(d *dice, vm *vm) error {
 		if c.auditor.DeleteAsked(vm.truth); vm.State != job.VMAbsent {
 			return errors.New("400 the disk is in use")
@@ -266,7 +294,7 @@ func (c computeClient) DeleteDisk(ctx context.Context, ref gce.Ref) error {
 	})
 }
 
-func (c computeClient) Inventory(ctx context.Context) (answer gce.Inventory, err error) {
+func (c computeClient) List(ctx context.Context) (answer provider.Inventory, err error) {
 	err = c.read(ctx, "list VMs", "", func(d *dice) {
 		empty := c.strikes(pageEmpty, d, "the inventory")
 		partial := !empty && c.strikes(listPartial, d, "the inventory")
@@ -275,10 +303,13 @@ func (c computeClient) Inventory(ctx context.Context) (answer gce.Inventory, err
 				answer.Unreachable = append(answer.Unreachable, vm.Zone)
 				continue
 			}
-			resource := gce.Resource{Kind: gce.KindDisk, Name: vm.Name, Zone: vm.Zone, JobID: vm.truth.Job, Attached: vm.State != job.VMAbsent}
+			resource := provider.Resource{Kind: provider.KindDisk, Name: vm.Name, Zone: vm.Zone, JobID: vm.truth.Job, Attached: vm.State != job.VMAbsent, Owner: madeFor(vm.Name)}
+			if resource.Attached {
+				resource.Owner = vm.Owner
+			}
 			answer.Resources = append(answer.Resources, resource)
 			if resource.Attached {
-				resource.Kind, resource.Attached, resource.VM = gce.KindVM, false, vm.VM
+				resource.Kind, resource.Attached, resource.VM = provider.KindVM, false, vm.VM
 				answer.Resources = append(answer.Resources, resource)
 			}
 		}

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"mayfly.dev/mayfly/internal/cloud/costs"
 	"mayfly.dev/mayfly/internal/cloud/store"
 	"mayfly.dev/mayfly/internal/controller"
 	"mayfly.dev/mayfly/internal/core/ledger"
@@ -17,7 +18,7 @@ import (
 
 // costReport is what `mayfly cost --by launch,month --json` would print.
 func costReport(ctx context.Context, control store.Objects) ([]byte, error) {
-	entries, err := controller.Shelf{Control: control}.Spend(ctx, controller.SpendQuery{Market: policy.Market, Now: time.Now()})
+	entries, err := costs.Reader{Control: control, Market: policy.Market, Now: time.Now()}.All(ctx, time.Time{})
 	if err != nil {
 		return nil, err
 	}

@@ -126,8 +126,8 @@ func (w *world) sweep() {
 func (w *world) invoke(name, subject string, handle func(*controller.Controller, context.Context) error, answer func(ok, disturbed bool)) {
 	a := w.newActor(name, subject, nil)
 	c := &controller.Controller{
-		Deployment: deployment, Policy: policy, Patience: 20 * time.Second, Prices: &w.prices, Filing: &w.filing,
-		Control: storage{a, w.control}, Data: storage{a, w.data}, Compute: computeClient{a}, Publisher: a, Clock: a, Log: silent,
+		Deployment: deployment, Policy: policy, Patience: 20 * time.Second, Memory: &w.memory,
+		Control: storage{a, w.control}, Data: storage{a, w.data}, Provider: computeClient{a}, Publisher: a, Clock: a, Log: silent,
 	}
 	c.Deployment.Caps, c.Policy.Caps = w.deployedCaps(), w.deployedCaps()
 	c.Policy.TrimAfter = trimAfter
@@ -151,7 +151,7 @@ func (w *world) invoke(name, subject string, handle func(*controller.Controller,
 	}()
 }
 
-// Publish implements controller.Publisher, for the results topic.
+// Publish implements results.Publisher, for the results topic.
 func (a *actor) Publish(ctx context.Context, topic string, data []byte, attributes map[string]string) (string, error) {
 	return "", a.call(ctx, request{verb: "publish", name: attributes["id"], change: func(*dice, bool) error {
 		if topic != deployment.ResultsTopic {

@@ -28,8 +28,8 @@ func (w *world) taskOf(subject string) *task {
 	if vm, ok := protocol.ParseVMName(subject); ok {
 		return w.byName[string(vm.Key)]
 	}
-	if strings.HasPrefix(subject, protocol.BellPrefix) {
-		subject = string(protocol.RungBy(subject))
+	if strings.HasPrefix(subject, protocol.QueueNotePrefix) {
+		subject = string(protocol.NotedJob(subject))
 	}
 	for part := range strings.SplitSeq(subject, "/") {
 		if t := w.byName[strings.TrimSuffix(part, ".json")]; t != nil {

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"time"
 
-	"mayfly.dev/mayfly/internal/cloud/provider/gce"
+	"mayfly.dev/mayfly/internal/cloud/provider"
 	"mayfly.dev/mayfly/internal/controller"
 	"mayfly.dev/mayfly/internal/core/job"
 	"mayfly.dev/mayfly/internal/core/protocol"
@@ -129,14 +129,14 @@ func (w *world) populate(d *dice, jobs int, kind string) {
 
 	// Both carry this deployment's label, as a copied template would give them.
 	for _, name := range []string{"notebook", protocol.Node{JobID: "job-1", Launch: 9}.VMName("sim-2").String()} {
-		bystander := w.newVM(gce.Ref{Zone: "us-central1-a", Name: name}, &promise.VM{Bystander: true})
+		bystander := w.newVM(provider.Ref{Zone: "us-central1-a", Name: name}, &promise.VM{Bystander: true})
 		bystander.become(job.VMRunning)
 		w.after(d.between(0, rushHour), func() { bystander.audit("activity") })
 	}
 	if w.strikes(orphanPlanted, d, "") {
 		w.after(d.between(0, rushHour), func() {
 			name := protocol.Node{JobID: "forgotten", Launch: 1}.VMName(deployment.Name).String()
-			w.newVM(gce.Ref{Zone: "us-east4-a", Name: name}, &promise.VM{}).become(job.VMRunning)
+			w.newVM(provider.Ref{Zone: "us-east4-a", Name: name}, &promise.VM{}).become(job.VMRunning)
 		})
 	}
 }

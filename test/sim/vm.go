@@ -7,7 +7,7 @@ import (
 	"sync"
 	"time"
 
-	"mayfly.dev/mayfly/internal/cloud/provider/gce"
+	"mayfly.dev/mayfly/internal/cloud/provider"
 	"mayfly.dev/mayfly/internal/core/job"
 	"mayfly.dev/mayfly/internal/core/protocol"
 	"mayfly.dev/mayfly/test/sim/promise"
@@ -15,7 +15,7 @@ import (
 
 // vm is an instance and its disk. Its methods need the world locked.
 type vm struct {
-	gce.Ref
+	provider.Ref
 	job.VM
 	world   *world
 	truth   *promise.VM
@@ -40,19 +40,27 @@ type vm struct {
 	vanished func()
 }
 
-func (w *world) newVM(ref gce.Ref, truth *promise.VM) *vm {
+func (w *world) newVM(ref provider.Ref, truth *promise.VM) *vm {
 	if w.compute.histories[ref] == nil {
 		w.compute.histories[ref] = &job.History{}
 	}
 	w.compute.instances++
 	v := &vm{
-		Ref: ref, VM: job.VM{State: job.VMStarting}, world: w, truth: truth,
+		Ref: ref, VM: job.VM{State: job.VMStarting, Owner: madeFor(ref.Name)}, world: w, truth: truth,
 		history: w.compute.histories[ref], id: w.compute.instances, edited: make(chan struct{}),
 	}
 	truth.Name, truth.Zone, w.compute.truths[ref] = ref.Name, ref.Zone, truth
 	w.compute.vms = append(w.compute.vms, v)
 	w.auditor.Created(truth)
 	return v
+}
+
+// madeFor is empty for a name that the deployment did not make.
+func madeFor(name string) protocol.Key {
+	if made, ours := protocol.ParseVMName(name); ours && made.Deployment == deployment.Name {
+		return made.Key
+	}
+	return ""
 }
 
 func (v *vm) roll(what string) *dice { return v.world.roll(v.Name, what) }
@@ -69,7 +77,7 @@ func (v *vm) assign(assignment protocol.Assignment) {
 	if err != nil {
 		panic(err)
 	}
-	v.assignment, v.Sequence = string(text), assignment.Sequence
+	v.assignment, v.Sequence, v.Owner = string(text), assignment.Sequence, protocol.KeyOf(assignment.JobID)
 	v.edits++
 	v.wakeWatchers()
 }

@@ -47,8 +47,7 @@ type world struct {
 
 	control, data *bucket
 	compute       compute
-	prices        controller.PriceCache
-	filing        controller.Filing
+	memory        controller.Memory
 	messages      int
 	// delivered holds, for each job, the number of its latest message to have arrived.
 	delivered map[string]int
@@ -63,17 +62,21 @@ type world struct {
 
 type span struct{ from, until time.Time }
 
+func newWorld(seed uint64, rates map[*fault]float64) *world {
+	return &world{
+		seed: seed, began: time.Now(), rates: rates, auditor: promise.New(),
+		struck: map[*fault]int{}, outages: map[*fault]span{}, delivered: map[string]int{},
+		byName: map[string]*task{}, scripts: map[string]*task{}, gangs: map[gangKey]*gang{},
+		control: newBucket(deployment.ControlBucket), data: newBucket(deployment.DataBucket), compute: newCompute(),
+	}
+}
+
 // Run plays one world to its end, or to its first broken promise. It must be called inside a synctest bubble.
 // The jobs are mixed, unless kind is "terms", "groups" or "arrays".
 func Run(seed uint64, jobs int, kind string) Outcome {
 	// A month ends in the world's first hours.
 	time.Sleep(31*24*time.Hour - newDice(seed).between(time.Minute, 3*time.Hour))
-	w := &world{
-		seed: seed, began: time.Now(), rates: climate(newDice(seed)), auditor: promise.New(),
-		struck: map[*fault]int{}, outages: map[*fault]span{}, delivered: map[string]int{},
-		byName: map[string]*task{}, scripts: map[string]*task{}, gangs: map[gangKey]*gang{},
-		control: newBucket(deployment.ControlBucket), data: newBucket(deployment.DataBucket), compute: newCompute(),
-	}
+	w := newWorld(seed, climate(newDice(seed)))
 	d := w.roll("world")
 	calmAt := w.began.Add(d.between(time.Hour, 14*time.Hour))
 	w.do(func() { w.populate(d, jobs, kind) })

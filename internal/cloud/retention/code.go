@@ -28,7 +28,7 @@ func (r Reader) Condemned(ctx context.Context, code string) (bool, error) {
 // codeKeeper returns a job that has some code and is not leaving, or "".
 func (r Reader) codeKeeper(ctx context.Context, code string, leaving map[string]bool) (keeper string, err error) {
 	use := protocol.Use{Kind: protocol.Code, Prefix: code}
-	err = r.eachUser(ctx, protocol.UserPrefix(use), func(user *job.Record) bool {
+	err = r.eachUser(ctx, protocol.UserPrefix(use), func(user *job.Base) bool {
 		if stays(user, leaving) && slices.Contains(user.Uses(r.DataBucket), use) {
 			keeper = user.ID
 		}

@@ -6,9 +6,7 @@ import (
 	"maps"
 	"slices"
 	"sync"
-
-	"mayfly.dev/mayfly/internal/cloud/store"
-	"mayfly.dev/mayfly/internal/core/protocol"
+	"time"
 )
 
 // Histories returns every size that each released job has had, the earliest first. Unlike Sizes it only reads the ledger,
@@ -23,22 +21,7 @@ func (r Reader) Histories(ctx context.Context) ([][]Size, error) {
 			byJob[size.ID] = append(byJob[size.ID], size)
 		}
 	}
-	// In the order in which an entry moves.
-	err := r.readEach(ctx, protocol.NewSizePrefix, "", func(name string) error {
-		size, _, err := store.ReadJSON[Size](ctx, r.Control, name)
-		if err == nil {
-			add(size)
-		}
-		return err
-	})
-	if err != nil {
-		return nil, err
-	}
-	err = r.readEach(ctx, protocol.SizePagePrefix, "", func(name string) error {
-		page, _, err := store.ReadJSON[Page[Size]](ctx, r.Control, name)
-		add(page.Entries...)
-		return explainDamage(err)
-	})
+	_, err := r.book().Read(ctx, time.Time{}, add)
 	histories := slices.Collect(maps.Values(byJob))
 	first := make([]Size, len(histories))
 	for i, history := range histories {

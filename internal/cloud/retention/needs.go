@@ -17,7 +17,7 @@ type needs struct {
 	mayShrink bool
 }
 
-func (n *needs) add(uses []protocol.Use, user *job.Record) {
+func (n *needs) add(uses []protocol.Use, user *job.Base) {
 	for _, use := range uses {
 		if !slices.ContainsFunc(n.kept, func(k job.Kept) bool { return k.Use == use }) {
 			n.kept = append(n.kept, job.Kept{Use: use, For: user.ID})
@@ -28,7 +28,7 @@ func (n *needs) add(uses []protocol.Use, user *job.Record) {
 
 // addUser allows for a user that came when the data was already condemned. Such a job fails before it starts, and
 // what is kept for it in the meantime may be half deleted.
-func (n *needs) addUser(user, owner *job.Record, dataBucket string) {
+func (n *needs) addUser(user, owner *job.Base, dataBucket string) {
 	uses := user.UsesOf(owner, dataBucket)
 	switch {
 	case !user.State.Final():
@@ -59,15 +59,15 @@ func (n *needs) keepers() (keys []protocol.Key) {
 }
 
 // stays reports whether a job counts as a user.
-func stays(user *job.Record, leaving map[string]bool) bool {
+func stays(user *job.Base, leaving map[string]bool) bool {
 	return !user.Data.Removed() && !leaving[user.ID]
 }
 
 // needsOf asks every user of a job's data but those that are leaving with it.
-func (r Reader) needsOf(ctx context.Context, owner *job.Record, leaving map[string]bool) (n needs, err error) {
-	var gone []*job.Record
+func (r Reader) needsOf(ctx context.Context, owner *job.Base, leaving map[string]bool) (n needs, err error) {
+	var gone []*job.Base
 	for _, prefix := range []string{protocol.UserPrefix(protocol.Use{Job: owner.ID}), protocol.WideUserPrefix} {
-		err = r.eachUser(ctx, prefix, func(user *job.Record) bool {
+		err = r.eachUser(ctx, prefix, func(user *job.Base) bool {
 			switch {
 			case user.ID == owner.ID:
 			//mutant:user-stays
@@ -91,12 +91,12 @@ func (r Reader) needsOf(ctx context.Context, owner *job.Record, leaving map[stri
 }
 
 // addHeir keeps the snapshots that a removed user took over, if a job waits to resume from that user: they may be its newest.
-func (r Reader) addHeir(ctx context.Context, n *needs, owner, user *job.Record, leaving map[string]bool) error {
+func (r Reader) addHeir(ctx context.Context, n *needs, owner, user *job.Base, leaving map[string]bool) error {
 	taken := slices.DeleteFunc(user.TakenOver(), func(use protocol.Use) bool { return protocol.OwnerOf(use.Job) != owner.ID })
 	if len(taken) == 0 || !user.HandsOn() {
 		return nil
 	}
-	return r.eachUser(ctx, protocol.UserPrefix(protocol.Use{Job: user.ID}), func(heir *job.Record) bool {
+	return r.eachUser(ctx, protocol.UserPrefix(protocol.Use{Job: user.ID}), func(heir *job.Base) bool {
 		resumes := slices.ContainsFunc(heir.MayBeGiven(user.ID), func(use protocol.Use) bool { return use.Kind == protocol.Snapshots })
 		if resumes && stays(heir, leaving) {
 			n.add(taken, heir)

@@ -35,7 +35,7 @@ func TestAJobThatWaitsKeepsTheCheckpointThatTheAwaitedTookOver(t *testing.T) {
 		b.Attempts = []job.Attempt{{Number: 1}} // It has saved nothing of its own.
 		s.save(protocol.RecordName(b.Key()), b)
 		require.Empty(t, s.submit(s.Janitor, waiter))
-		plans, err := s.Plan(t.Context(), []job.Record{*a, *b})
+		plans, err := s.Plan(t.Context(), []job.Base{*a, *b})
 		require.NoError(t, err)
 		assert.Equal(t, []Stay{{protocol.Snapshots, 10, "c"}}, plans[0].Kept)
 
@@ -108,7 +108,7 @@ func TestARemovedJobHasDataWhileItsCodeIsKept(t *testing.T) {
 		got, err := s.CodeKeptFor(t.Context(), code)
 		require.NoError(t, err)
 		assert.Equal(t, keeper, got)
-		left, err := s.WithData(t.Context(), []job.Record{*s.read("a")})
+		left, err := s.WithData(t.Context(), []job.Base{*s.read("a")})
 		require.NoError(t, err)
 		assert.Len(t, left, withData)
 	}
@@ -129,7 +129,7 @@ func TestNothingStaysForAJobThatCameDuringTheRemoval(t *testing.T) {
 
 	s.rm("a")
 	require.NotZero(t, s.bytes("/a/"), "without a record, it may be one that came in time")
-	refused := job.Decide(job.NewRecord(late), job.Observation{Removed: why}, s.Now(), job.DefaultPolicy(placement.WholeMarket())).Record
+	refused := job.Decide(job.NewRecord(late), job.Observation{News: job.News{Removed: why}}, s.Now(), job.DefaultPolicy(placement.WholeMarket())).Record
 	s.save(protocol.RecordName(refused.Key()), refused)
 	s.sweepAfter(2 * time.Hour)
 	assert.Zero(t, s.bytes("/a/"))

@@ -8,6 +8,7 @@ import (
 
 	"mayfly.dev/mayfly/internal/cloud/store"
 	"mayfly.dev/mayfly/internal/core/job"
+	"mayfly.dev/mayfly/internal/core/parallel"
 	"mayfly.dev/mayfly/internal/core/protocol"
 )
 
@@ -53,18 +54,18 @@ func (p Plan) Outcome(left Plan) Plan {
 }
 
 // Plan works out what removing some jobs together would free and keep. Code that several of them share counts for one.
-func (r Reader) Plan(ctx context.Context, records []job.Record) ([]Plan, error) {
+func (r Reader) Plan(ctx context.Context, jobs []job.Base) ([]Plan, error) {
 	leaving := map[string]bool{}
 	// Each piece of code is looked up once, however many jobs have it.
 	codes := map[string]func() (sharedCode, error){}
-	for _, record := range records {
+	for _, record := range jobs {
 		leaving[record.ID] = true
 		if code := record.Code(r.DataBucket); code != "" && codes[code] == nil {
 			codes[code] = sync.OnceValues(func() (sharedCode, error) { return r.planCode(ctx, code, record.ID, leaving) })
 		}
 	}
-	plans := make([]Plan, len(records))
-	return plans, each(records, func(i int, record job.Record) error {
+	plans := make([]Plan, len(jobs))
+	return plans, parallel.EachIndex(jobs, func(i int, record job.Base) error {
 		plans[i] = Plan{ID: record.ID, Kept: []Stay{}}
 		if lookUp := codes[record.Code(r.DataBucket)]; lookUp != nil {
 			code, err := lookUp()
@@ -80,15 +81,15 @@ func (r Reader) Plan(ctx context.Context, records []job.Record) ([]Plan, error) 
 }
 
 // WithData returns those of the jobs of which something may still be stored.
-func (r Reader) WithData(ctx context.Context, records []job.Record) ([]job.Record, error) {
+func (r Reader) WithData(ctx context.Context, jobs []job.Base) ([]job.Base, error) {
 	// Each piece of code is looked up once, however many jobs have it.
 	lookUps := map[string]func() (store.Object, error){}
-	for _, record := range records {
+	for _, record := range jobs {
 		code := record.Code(r.DataBucket)
 		lookUps[code] = sync.OnceValues(func() (store.Object, error) { return r.Data.Stat(ctx, code) })
 	}
-	left := slices.Clone(records)
-	err := each(records, func(i int, record job.Record) error {
+	left := slices.Clone(jobs)
+	err := parallel.EachIndex(jobs, func(i int, record job.Base) error {
 		if record.Data.Removals == 0 || len(record.Data.Kept) > 0 {
 			return nil
 		}
@@ -97,10 +98,10 @@ func (r Reader) WithData(ctx context.Context, records []job.Record) ([]job.Recor
 				return err
 			}
 		}
-		left[i] = job.Record{}
+		left[i] = job.Base{}
 		return nil
 	})
-	return slices.DeleteFunc(left, func(record job.Record) bool { return record.ID == "" }), err
+	return slices.DeleteFunc(left, func(record job.Base) bool { return record.ID == "" }), err
 }
 
 type sharedCode struct {
@@ -117,7 +118,7 @@ func (r Reader) planCode(ctx context.Context, code, first string, leaving map[st
 	return sharedCode{object.Size, keeper, first}, err
 }
 
-func (r Reader) planOwn(ctx context.Context, record *job.Record, leaving map[string]bool, plan *Plan) error {
+func (r Reader) planOwn(ctx context.Context, record *job.Base, leaving map[string]bool, plan *Plan) error {
 	needed, err := r.needsOf(ctx, record, leaving)
 	if err != nil {
 		return err

@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"mayfly.dev/mayfly/internal/cloud/store"
 	"mayfly.dev/mayfly/internal/core/protocol"
 )
 
@@ -22,5 +23,5 @@ func (j Janitor) Refused(ctx context.Context, code string, publishedAt time.Time
 		// Messages are late, so another job with this code may be on its way, and its CLI long gone.
 		at = at.Add(lookAgain)
 	}
-	return j.touch(ctx, protocol.ExpiryName(key, at))
+	return store.Touch(ctx, j.Control, protocol.ExpiryName(key, at))
 }

@@ -3,7 +3,6 @@ package retention
 import (
 	"context"
 	"errors"
-	"fmt"
 	"path"
 	"slices"
 	"time"
@@ -11,6 +10,7 @@ import (
 	"mayfly.dev/mayfly/internal/cloud/logging"
 	"mayfly.dev/mayfly/internal/cloud/store"
 	"mayfly.dev/mayfly/internal/core/job"
+	"mayfly.dev/mayfly/internal/core/parallel"
 	"mayfly.dev/mayfly/internal/core/protocol"
 	"mayfly.dev/mayfly/internal/core/spec"
 )
@@ -18,18 +18,14 @@ import (
 // deletedAtOnce is a page of a listing.
 const deletedAtOnce = 1000
 
-func refuse(format string, args ...any) error {
-	return spec.Problems{{Message: fmt.Sprintf(format, args...)}}
-}
-
 // Removable returns a job's record, with spec.Problems if its data cannot be removed.
-func (r Reader) Removable(ctx context.Context, id string) (job.Record, error) {
+func (r Reader) Removable(ctx context.Context, id string) (job.Base, error) {
 	if owner := protocol.OwnerOf(id); owner != id {
-		return job.Record{}, refuse("%s would be a task or a lane, and an array is removed only as a whole; name %q", id, owner)
+		return job.Base{}, spec.Problemf("%s would be a task or a lane, and an array is removed only as a whole; name %q", id, owner)
 	}
 	record, err := r.accepted(ctx, protocol.KeyOf(id))
 	if errors.Is(err, store.ErrNotFound) {
-		err = refuse("there is no job %q to remove", id)
+		err = spec.Problemf("there is no job %q to remove", id)
 	}
 	if err != nil {
 		return record, err
@@ -38,16 +34,16 @@ func (r Reader) Removable(ctx context.Context, id string) (job.Record, error) {
 }
 
 // CheckOver returns spec.Problems for a job that is live.
-func (r Reader) CheckOver(ctx context.Context, record *job.Record) error {
+func (r Reader) CheckOver(ctx context.Context, record *job.Base) error {
 	if !record.State.Final() {
-		return refuse("job %q is still %s; wait for it or cancel it, then remove it", record.ID, record.State)
+		return spec.Problemf("job %q is still %s; wait for it or cancel it, then remove it", record.ID, record.State)
 	}
 	// Until it has its result a VM may still be writing, and the result must not name data that is gone.
 	_, err := r.Control.Stat(ctx, protocol.ResultName(record.ID))
 	if errors.Is(err, store.ErrNotFound) {
 		_, err = r.Control.Stat(ctx, protocol.MarkerName(record.Key()))
 		if err == nil || !record.Released {
-			return refuse("job %q is still being torn down; run \"mayfly wait %[1]s\", then remove it", record.ID)
+			return spec.Problemf("job %q is still being torn down; run \"mayfly wait %[1]s\", then remove it", record.ID)
 		}
 	}
 	return store.Ignore(err, store.ErrNotFound)
@@ -57,7 +53,7 @@ func (r Reader) CheckOver(ctx context.Context, record *job.Record) error {
 func (j Janitor) Remove(ctx context.Context, key protocol.Key) error {
 	// Should this handler die and its message be lost, the sweep finishes what it began.
 	reminder := protocol.ExpiryName(key, j.Now().Add(secondTry))
-	if err := j.touch(ctx, reminder); err != nil {
+	if err := store.Touch(ctx, j.Control, reminder); err != nil {
 		return err
 	}
 	if err := j.remove(ctx, key); err != nil {
@@ -79,7 +75,7 @@ func (j Janitor) remove(ctx context.Context, key protocol.Key) error {
 	if err := j.letGo(ctx, &record); err != nil {
 		return err
 	}
-	_, err = j.update(ctx, key, func(r *job.Record) error {
+	_, err = j.update(ctx, key, func(r *job.Base) error {
 		r.Data.Removals++
 		return nil
 	})
@@ -95,14 +91,14 @@ func (j Janitor) trim(ctx context.Context, key protocol.Key) error {
 }
 
 // letGo deletes what was kept of other jobs' data only for a job that is now removed, and takes it off the lists of users.
-func (j Janitor) letGo(ctx context.Context, user *job.Record) error {
+func (j Janitor) letGo(ctx context.Context, user *job.Base) error {
 	// The user's record cannot say whose data that is: while it waited it kept more than it took.
 	notes, err := store.Collect(j.Control.List(ctx, protocol.KeptPrefix(user.Key()), ""))
 	if err != nil {
 		return err
 	}
 	//mutant:release-kept
-	err = each(notes, func(_ int, note store.Object) error {
+	err = parallel.Each(notes, func(note store.Object) error {
 		if _, err := j.reduce(ctx, protocol.Key(path.Base(note.Name)), nil); store.Ignore(err, store.ErrNotFound) != nil {
 			return err
 		}
@@ -111,17 +107,17 @@ func (j Janitor) letGo(ctx context.Context, user *job.Record) error {
 	if err != nil || (user.HandsOn() && len(user.TakenOver()) > 0) {
 		return err // Its entries lead to the job that waits for what it took over.
 	}
-	return each(j.entriesOf(user), func(_ int, name string) error { return j.Control.Delete(ctx, name) })
+	return parallel.Each(j.entriesOf(user), func(name string) error { return j.Control.Delete(ctx, name) })
 }
 
 // reduce condemns a job's data by setting one of its times, and deletes what no job needs of that. Without a time, it
 // looks again at what is condemned already.
-func (j Janitor) reduce(ctx context.Context, key protocol.Key, mark func(*job.Data) *time.Time) (job.Record, error) {
+func (j Janitor) reduce(ctx context.Context, key protocol.Key, mark func(*job.Data) *time.Time) (job.Base, error) {
 	if err := j.awaitBacklog(ctx); err != nil {
-		return job.Record{}, err
+		return job.Base{}, err
 	}
 	for {
-		record, err := j.update(ctx, key, func(r *job.Record) error { return j.condemn(ctx, r, mark) })
+		record, err := j.update(ctx, key, func(r *job.Base) error { return j.condemn(ctx, r, mark) })
 		if err != nil {
 			return record, err
 		}
@@ -137,7 +133,9 @@ func (j Janitor) reduce(ctx context.Context, key protocol.Key, mark func(*job.Da
 			return record, err
 		}
 		// The notes are written and then the keepers are read, as a keeper is removed and then lists its notes: one sees the other.
-		err = each(needed.keepers(), func(_ int, keeper protocol.Key) error { return j.touch(ctx, protocol.KeptPrefix(keeper)+string(key)) })
+		err = parallel.Each(needed.keepers(), func(keeper protocol.Key) error {
+			return store.Touch(ctx, j.Control, protocol.KeptPrefix(keeper)+string(key))
+		})
 		if err != nil {
 			return record, err
 		}
@@ -147,7 +145,7 @@ func (j Janitor) reduce(ctx context.Context, key protocol.Key, mark func(*job.Da
 	}
 }
 
-func (j Janitor) condemn(ctx context.Context, record *job.Record, mark func(*job.Data) *time.Time) error {
+func (j Janitor) condemn(ctx context.Context, record *job.Base, mark func(*job.Data) *time.Time) error {
 	needed, err := j.needsOf(ctx, record, nil)
 	if err != nil {
 		return err
@@ -169,7 +167,7 @@ func (j Janitor) condemn(ctx context.Context, record *job.Record, mark func(*job
 }
 
 // deleteCondemned returns the record with a note of what is left.
-func (j Janitor) deleteCondemned(ctx context.Context, record *job.Record, needed needs) (job.Record, error) {
+func (j Janitor) deleteCondemned(ctx context.Context, record *job.Base, needed needs) (job.Base, error) {
 	var kept []job.Kept
 	for _, folder := range protocol.DataFolders {
 		if !record.Data.Removed() && folder.Kind != protocol.Snapshots {
@@ -185,11 +183,11 @@ func (j Janitor) deleteCondemned(ctx context.Context, record *job.Record, needed
 		return *record, err
 	}
 	if needed.mayShrink {
-		if err := j.touch(ctx, protocol.ExpiryName(record.Key(), j.Now().Truncate(lookAgain).Add(lookAgain))); err != nil {
+		if err := store.Touch(ctx, j.Control, protocol.ExpiryName(record.Key(), j.Now().Truncate(lookAgain).Add(lookAgain))); err != nil {
 			return *record, err
 		}
 	}
-	return j.update(ctx, record.Key(), func(r *job.Record) error {
+	return j.update(ctx, record.Key(), func(r *job.Base) error {
 		if r.Data.RemovedAt.Equal(record.Data.RemovedAt) { // Or a removal has overtaken this trim.
 			r.Data.Kept = kept
 		}
@@ -198,9 +196,9 @@ func (j Janitor) deleteCondemned(ctx context.Context, record *job.Record, needed
 }
 
 // deleteFolder returns what it has left of the condemned objects.
-func (j Janitor) deleteFolder(ctx context.Context, record *job.Record, folder protocol.DataFolder, needed needs) (left []job.Kept, err error) {
+func (j Janitor) deleteFolder(ctx context.Context, record *job.Base, folder protocol.DataFolder, needed needs) (left []job.Kept, err error) {
 	writer := *record
-	for objects, err := range batches(j.objectsOf(ctx, record, folder), deletedAtOnce) {
+	for objects, err := range store.Batches(j.objectsOf(ctx, record, folder), deletedAtOnce) {
 		if err != nil {
 			return nil, err
 		}
@@ -222,7 +220,7 @@ func (j Janitor) deleteFolder(ctx context.Context, record *job.Record, folder pr
 				left = append(left, needed.kept[i])
 			}
 		}
-		if err := each(doomed, func(_ int, name string) error { return j.Data.Delete(ctx, name) }); err != nil {
+		if err := parallel.Each(doomed, func(name string) error { return j.Data.Delete(ctx, name) }); err != nil {
 			return nil, err
 		}
 	}

@@ -46,7 +46,7 @@ func TestWhatIsReferredToStaysUntilItsUserGoes(t *testing.T) {
 				}
 				s.rm("a")
 				assert.Equal(t, c.kept, s.bytes("/a/"))
-				plans, err := s.Plan(t.Context(), []job.Record{*a})
+				plans, err := s.Plan(t.Context(), []job.Base{*a})
 				require.NoError(t, err)
 				assert.Zero(t, plans[0].Freed)
 				if c.kept > 0 {
@@ -105,10 +105,10 @@ func TestCodeGoesWithTheLastJobThatHasIt(t *testing.T) {
 	s := newSite(t)
 	s.put(s.Data, code, 1000)
 	a, b := s.run(withCode("a")), s.run(withCode("b"))
-	alone, err := s.Plan(t.Context(), []job.Record{*a})
+	alone, err := s.Plan(t.Context(), []job.Base{*a})
 	require.NoError(t, err)
 	assert.Equal(t, []Plan{{"a", Bytes{0, 1, 20, 100}, []Stay{{protocol.Code, 1000, "b"}}}}, alone)
-	both, err := s.Plan(t.Context(), []job.Record{*a, *b})
+	both, err := s.Plan(t.Context(), []job.Base{*a, *b})
 	require.NoError(t, err)
 	assert.Equal(t, s.bytes(""), both[0].Freed.Plus(both[1].Freed).Total())
 

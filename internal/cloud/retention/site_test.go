@@ -54,11 +54,12 @@ func snapshotOf(id string, sequence int) protocol.Snapshot {
 }
 
 // succeeded stores a job with 1 byte of logs, two snapshots of 10 bytes and 100 bytes of artifacts, as an earlier release would.
-func (s *site) succeeded(submission protocol.Submission) *job.Record {
+func (s *site) succeeded(submission protocol.Submission) *job.Base {
 	id := submission.Job.ID
-	r := job.NewRecord(submission)
+	submission.Kind = protocol.KindOf(submission.Job)
+	r := job.NewBase(submission)
 	r.State, r.Released, r.SubmittedAt, r.FinishedAt, r.Wait.Over = job.Succeeded, true, s.now, s.now, true
-	if !r.IsArray() {
+	if !r.Kind.HasChildren() {
 		r.Attempts = []job.Attempt{{Number: 1, Report: protocol.Report{Snapshots: []protocol.Snapshot{snapshotOf(id, 2), snapshotOf(id, 1)}}}}
 		s.put(s.Data, protocol.LogPrefix(id, 1, 0)+"0.log", 1)
 		s.put(s.Data, snapshotOf(id, 1).Prefix+"manifest.json", 10)
@@ -75,7 +76,7 @@ func (s *site) succeeded(submission protocol.Submission) *job.Record {
 }
 
 // run is succeeded, under this release.
-func (s *site) run(submission protocol.Submission) *job.Record {
+func (s *site) run(submission protocol.Submission) *job.Base {
 	r := s.succeeded(submission)
 	r.Data = job.NewData(r.Job.Retain, 0, week)
 	s.save(protocol.RecordName(r.Key()), r)
@@ -87,7 +88,7 @@ func (s *site) run(submission protocol.Submission) *job.Record {
 
 // submit accepts a job as far as its marker, and returns why it cannot run.
 func (s *site) submit(j Janitor, submission protocol.Submission) string {
-	r := job.NewRecord(submission)
+	r := job.NewBase(submission)
 	submission.Version = r.Version
 	s.save(protocol.MarkerName(r.Key()), submission)
 	gone, err := j.Claim(s.t.Context(), &r)
@@ -133,7 +134,7 @@ func (s *site) bytes(text string) (total int64) {
 	return total
 }
 
-func (s *site) read(id string) *job.Record {
+func (s *site) read(id string) *job.Base {
 	record, err := s.record(s.t.Context(), protocol.KeyOf(id))
 	require.NoError(s.t, err)
 	return &record

@@ -13,6 +13,7 @@ import (
 
 	"mayfly.dev/mayfly/internal/cloud/store"
 	"mayfly.dev/mayfly/internal/core/job"
+	"mayfly.dev/mayfly/internal/core/parallel"
 	"mayfly.dev/mayfly/internal/core/protocol"
 )
 
@@ -70,7 +71,7 @@ type Size struct {
 // mostMeasured is how many objects of one folder a function lists for a job: 200 pages.
 const mostMeasured = 200_000
 
-func (r Reader) measure(ctx context.Context, record *job.Record, most int) (Size, error) {
+func (r Reader) measure(ctx context.Context, record *job.Base, most int) (Size, error) {
 	size := Size{Version: protocol.Version, ID: record.ID, Labels: record.Job.Labels, FinishedAt: record.FinishedAt}
 	var codeErr error
 	var reads sync.WaitGroup
@@ -82,7 +83,7 @@ func (r Reader) measure(ctx context.Context, record *job.Record, most int) (Size
 		})
 	}
 	var mu sync.Mutex
-	err := each(protocol.DataFolders, func(_ int, folder protocol.DataFolder) error {
+	err := parallel.Each(protocol.DataFolders, func(folder protocol.DataFolder) error {
 		var count int
 		var bytes int64
 		for object, err := range r.objectsOf(ctx, record, folder) {
@@ -131,18 +132,7 @@ type sizeReader struct {
 // It lists the objects of live jobs, and takes the rest from the ledger, in the order in which an entry moves.
 func (r Reader) Sizes(ctx context.Context) ([]Size, error) {
 	s := &sizeReader{Reader: r, sizes: map[string]Size{}}
-	err := s.readEach(ctx, protocol.MarkerPrefix, "", func(name string) error { return s.readJob(ctx, protocol.MarkedKey(name)) })
-	if err == nil {
-		err = s.readEach(ctx, protocol.NewSizePrefix, "", func(name string) error {
-			size, _, err := store.ReadJSON[Size](ctx, r.Control, name)
-			s.add(size)
-			return err
-		})
-	}
-	if err == nil {
-		err = s.readPages(ctx)
-	}
-	if err != nil {
+	if err := s.readAll(ctx); err != nil {
 		return nil, err
 	}
 	sizes := slices.SortedFunc(maps.Values(s.sizes), func(a, b Size) int { return strings.Compare(a.ID, b.ID) })
@@ -152,7 +142,7 @@ func (r Reader) Sizes(ctx context.Context) ([]Size, error) {
 			unmeasured = append(unmeasured, &sizes[i])
 		}
 	}
-	err = each(unmeasured, func(_ int, size *Size) (err error) {
+	err := parallel.Each(unmeasured, func(size *Size) (err error) {
 		*size, err = r.sizeOf(ctx, protocol.KeyOf(size.ID))
 		return err
 	})
@@ -162,7 +152,7 @@ func (r Reader) Sizes(ctx context.Context) ([]Size, error) {
 
 func (r Reader) sizeOf(ctx context.Context, key protocol.Key) (Size, error) {
 	record, err := r.record(ctx, key)
-	if err != nil || record.Lane != nil {
+	if err != nil || record.WorksFor != "" {
 		return Size{}, err
 	}
 	return r.measure(ctx, &record, math.MaxInt)
@@ -187,30 +177,17 @@ func (s *sizeReader) readJob(ctx context.Context, key protocol.Key) error {
 	return err
 }
 
-// readEach passes over an object that has gone since it was listed.
-func (r Reader) readEach(ctx context.Context, prefix, from string, read func(name string) error) error {
-	objects, err := store.Collect(r.Control.List(ctx, prefix, from))
+// readAll measures the live jobs, reads the ledger, and then measures the jobs that no page has yet.
+func (s *sizeReader) readAll(ctx context.Context) error {
+	err := store.EachListed(ctx, s.Control, protocol.MarkerPrefix, "", func(name string) error { return s.readJob(ctx, protocol.MarkedKey(name)) })
 	if err != nil {
 		return err
 	}
-	return each(objects, func(_ int, object store.Object) error { return store.Ignore(read(object.Name), store.ErrNotFound) })
-}
-
-// readPages also measures the jobs that no page has yet.
-func (s *sizeReader) readPages(ctx context.Context) error {
-	pages, err := store.Collect(s.Control.List(ctx, protocol.SizePagePrefix, ""))
-	backlog := protocol.IndexPrefix
-	err = cmp.Or(err, each(pages, func(i int, object store.Object) error {
-		page, _, err := store.ReadJSON[Page[Size]](ctx, s.Control, object.Name)
-		if s.add(page.Entries...); i == len(pages)-1 {
-			backlog = page.Backlog
-		}
-		return explainDamage(err)
-	}))
+	backlog, err := s.book().Read(ctx, time.Time{}, s.add)
 	if err != nil || backlog == "" {
 		return err
 	}
-	return s.readEach(ctx, protocol.IndexPrefix, backlog, func(name string) error { return s.readJob(ctx, protocol.IndexedKey(name)) })
+	return store.EachListed(ctx, s.Control, protocol.IndexPrefix, backlog, func(name string) error { return s.readJob(ctx, protocol.IndexedKey(name)) })
 }
 
 // shareCode divides each upload among the jobs that have it, so that the sum is what the bucket holds.

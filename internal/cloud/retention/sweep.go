@@ -10,6 +10,7 @@ import (
 
 	"mayfly.dev/mayfly/internal/cloud/store"
 	"mayfly.dev/mayfly/internal/core/job"
+	"mayfly.dev/mayfly/internal/core/parallel"
 	"mayfly.dev/mayfly/internal/core/protocol"
 )
 
@@ -23,7 +24,7 @@ const (
 )
 
 // Released is for a job whose VMs are gone and whose result is stored. It notes what the job has left, and when that is to go.
-func (j Janitor) Released(ctx context.Context, record *job.Record) error {
+func (j Janitor) Released(ctx context.Context, record *job.Base) error {
 	if record.Data.Retain == 0 && record.Data.TrimAfter == 0 {
 		// An earlier release accepted it, perhaps after the backlog was read.
 		if err := j.enterUser(ctx, record); err != nil {
@@ -41,7 +42,7 @@ func (j Janitor) Released(ctx context.Context, record *job.Record) error {
 	if err != nil || at.IsZero() {
 		return err
 	}
-	return j.touch(ctx, protocol.ExpiryName(record.Key(), at))
+	return store.Touch(ctx, j.Control, protocol.ExpiryName(record.Key(), at))
 }
 
 // Rest spares an idle sweep its listings. Its zero value is ready.
@@ -71,12 +72,14 @@ func (j Janitor) Sweep(ctx context.Context, rest *Rest, jobsActive bool) error {
 		return nil
 	}
 	rest.End()
-	more, backlog, filingErr := j.fileSizes(ctx)
-	if filingErr = store.Ignore(filingErr, store.ErrConflict); backlog {
+	left, filingErr := j.fileSizes(ctx)
+	filingErr = store.Ignore(filingErr, store.ErrConflict)
+	if left.Backlog {
 		return filingErr
 	}
 	next, err := j.expire(ctx)
-	if err = errors.Join(filingErr, err); err == nil && !more && !jobsActive {
+	err = errors.Join(filingErr, err)
+	if err == nil && !left.New && !jobsActive {
 		rest.set(next)
 	}
 	return err
@@ -104,15 +107,15 @@ func (j Janitor) expire(ctx context.Context) (next time.Time, err error) {
 	if len(due) > 0 {
 		next = now // They leave sizes to file, and perhaps new entries.
 	}
-	return next, each(slices.Sorted(maps.Keys(due)), func(_ int, key protocol.Key) error {
+	return next, parallel.Each(slices.Sorted(maps.Keys(due)), func(key protocol.Key) error {
 		err := j.expireJob(ctx, key)
 		if err != nil {
 			// It goes to the back, or jobs that keep failing would hold up all the rest.
-			if err := j.touch(ctx, protocol.ExpiryName(key, j.Now().Add(secondTry))); err != nil {
+			if err := store.Touch(ctx, j.Control, protocol.ExpiryName(key, j.Now().Add(secondTry))); err != nil {
 				return err
 			}
 		}
-		return errors.Join(err, each(due[key], func(_ int, name string) error { return j.Control.Delete(ctx, name) }))
+		return errors.Join(err, parallel.Each(due[key], func(name string) error { return j.Control.Delete(ctx, name) }))
 	})
 }
 

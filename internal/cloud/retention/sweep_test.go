@@ -99,7 +99,7 @@ func TestASweepCostsTheSameWhateverTheHistory(t *testing.T) {
 
 func TestAJobThatCannotBeRemovedHoldsUpNoOther(t *testing.T) {
 	s := newSite(t)
-	var broken []*job.Record
+	var broken []*job.Base
 	for i := range expiredAtOnce {
 		broken = append(broken, s.run(retained(fmt.Sprint("broken-", i), spec.Retain(time.Minute))))
 	}

@@ -10,12 +10,13 @@ import (
 
 	"mayfly.dev/mayfly/internal/cloud/store"
 	"mayfly.dev/mayfly/internal/core/job"
+	"mayfly.dev/mayfly/internal/core/parallel"
 	"mayfly.dev/mayfly/internal/core/protocol"
 )
 
 // Claim enters a job among the users of all that it refers to, and then returns what it came too late for.
 // The job must have its marker or its record, as a removal passes over a user that has neither.
-func (j Janitor) Claim(ctx context.Context, user *job.Record) (gone []protocol.Use, err error) {
+func (j Janitor) Claim(ctx context.Context, user *job.Base) (gone []protocol.Use, err error) {
 	if err := j.enterUser(ctx, user); err != nil {
 		return nil, err
 	}
@@ -23,12 +24,12 @@ func (j Janitor) Claim(ctx context.Context, user *job.Record) (gone []protocol.U
 	return j.Gone(ctx, user)
 }
 
-func (j Janitor) enterUser(ctx context.Context, user *job.Record) error {
-	return each(j.entriesOf(user), func(_ int, name string) error { return j.touch(ctx, name) })
+func (j Janitor) enterUser(ctx context.Context, user *job.Base) error {
+	return parallel.Each(j.entriesOf(user), func(name string) error { return store.Touch(ctx, j.Control, name) })
 }
 
 // entriesOf names the objects that show a job as a user.
-func (r Reader) entriesOf(user *job.Record) (names []string) {
+func (r Reader) entriesOf(user *job.Base) (names []string) {
 	for _, use := range slices.Concat(user.Uses(r.DataBucket), user.FromAfter()) {
 		names = append(names, protocol.UserPrefix(use)+string(user.Key()))
 	}
@@ -40,7 +41,7 @@ func (r Reader) entriesOf(user *job.Record) (names []string) {
 }
 
 // Gone returns what a job refers to that is deleted, or may be at any moment.
-func (r Reader) Gone(ctx context.Context, user *job.Record) ([]protocol.Use, error) {
+func (r Reader) Gone(ctx context.Context, user *job.Base) ([]protocol.Use, error) {
 	// By the job that wrote it or, for code, by its name, so that each is looked up once.
 	sources := map[string][]protocol.Use{}
 	for _, use := range user.Uses(r.DataBucket) {
@@ -48,7 +49,7 @@ func (r Reader) Gone(ctx context.Context, user *job.Record) ([]protocol.Use, err
 		sources[source] = append(sources[source], use)
 	}
 	gone := make([][]protocol.Use, len(sources))
-	err := each(slices.Sorted(maps.Keys(sources)), func(i int, source string) (err error) {
+	err := parallel.EachIndex(slices.Sorted(maps.Keys(sources)), func(i int, source string) (err error) {
 		gone[i], err = r.goneOf(ctx, source, sources[source])
 		return err
 	})
@@ -85,11 +86,11 @@ func (r Reader) goneOf(ctx context.Context, source string, uses []protocol.Use) 
 
 // eachUser reads the jobs that are entered under a prefix, removed or not, until visit has had enough.
 // One that cannot be read is an error, as it may refer to anything.
-func (r Reader) eachUser(ctx context.Context, prefix string, visit func(*job.Record) (more bool)) error {
-	for entries, err := range batches(r.Control.List(ctx, prefix, ""), width) {
-		users := make([]job.Record, len(entries))
+func (r Reader) eachUser(ctx context.Context, prefix string, visit func(*job.Base) (more bool)) error {
+	for entries, err := range store.Batches(r.Control.List(ctx, prefix, ""), parallel.Width) {
+		users := make([]job.Base, len(entries))
 		if err == nil {
-			err = each(entries, func(i int, entry store.Object) error {
+			err = parallel.EachIndex(entries, func(i int, entry store.Object) error {
 				user, err := r.accepted(ctx, protocol.Key(path.Base(entry.Name)))
 				if err == nil {
 					users[i] = user

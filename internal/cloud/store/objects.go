@@ -74,11 +74,11 @@ type Stored[T any] struct {
 
 // Load reads one of Mayfly's versioned documents. Of one that is unreadable it returns the generation alone.
 func Load[T any](ctx context.Context, objects Objects, name string) (Stored[T], error) {
-	return Reload(ctx, objects, name, Stored[T]{})
+	return Reload(ctx, objects, name, Stored[T]{}, protocol.Decode[T])
 }
 
-// Reload is Load that decodes nothing if the document is as it was.
-func Reload[T any](ctx context.Context, objects Objects, name string, was Stored[T]) (Stored[T], error) {
+// Reload is Load with a decoder of the caller's, which it spares if the document is as it was.
+func Reload[T any](ctx context.Context, objects Objects, name string, was Stored[T], decode func([]byte) (T, error)) (Stored[T], error) {
 	data, generation, err := objects.Read(ctx, name)
 	if err != nil {
 		return Stored[T]{}, err
@@ -87,7 +87,7 @@ func Reload[T any](ctx context.Context, objects Objects, name string, was Stored
 		was.Generation = generation
 		return was, nil
 	}
-	document, err := protocol.Decode[T](data)
+	document, err := decode(data)
 	if err != nil {
 		return Stored[T]{Generation: generation}, fmt.Errorf("%s is %w: %w", name, ErrUnreadable, err)
 	}
@@ -106,7 +106,7 @@ func IsDamaged(err error) bool { return errors.Is(err, ErrUnreadable) && !errors
 // updateTries bounds the rivals that one update gives way to.
 const updateTries = 10
 
-// UpdateJSON changes a document, keeps the fields that T lacks, and returns the result. The change starts from
+// UpdateJSON changes a document, and returns the result. The change starts from
 // the zero T if there is no document, and from ifDamaged if it is damaged. One that is too new is left alone.
 func UpdateJSON[T comparable](ctx context.Context, objects Objects, name string, ifDamaged T, change func(T) T) (T, error) {
 	for try := 1; ; try++ {
@@ -120,10 +120,7 @@ func UpdateJSON[T comparable](ctx context.Context, objects Objects, name string,
 		if err == nil && changed == stored.Value {
 			return changed, nil
 		}
-		data, err := protocol.Rewrite(stored.Bytes, stored.Value, changed)
-		if err == nil {
-			_, err = objects.Write(ctx, name, data, stored.Generation)
-		}
+		_, err = WriteJSON(ctx, objects, name, changed, stored.Generation)
 		if !errors.Is(err, ErrConflict) || try == updateTries {
 			return changed, err
 		}
@@ -153,14 +150,8 @@ func Ignore(err, kind error) error {
 	return err
 }
 
-// Collect reads a whole listing.
-func Collect(listing iter.Seq2[Object, error]) ([]Object, error) {
-	var objects []Object
-	for object, err := range listing {
-		if err != nil {
-			return nil, err
-		}
-		objects = append(objects, object)
-	}
-	return objects, nil
+// Touch creates an empty object, unless it is there.
+func Touch(ctx context.Context, objects Objects, name string) error {
+	_, err := objects.Write(ctx, name, nil, IfAbsent)
+	return Ignore(err, ErrConflict)
 }

@@ -24,7 +24,7 @@ type Wait struct {
 // Others is what was seen of every job that a job waits for.
 type Others struct {
 	// Jobs holds nil for one that does not exist.
-	Jobs map[string]*Record
+	Jobs map[string]*Base
 	// Cycle leads from the job back to itself.
 	Cycle []string
 	// Once all have succeeded, Sources is what the job takes from them, or Unmet says what it cannot have.
@@ -33,55 +33,52 @@ type Others struct {
 }
 
 // Waiting reports whether the job has others to wait for.
-func (r *Record) Waiting() bool { return len(r.Job.After) > 0 && !r.Wait.Over && !r.State.Final() }
+func (r *Base) Waiting() bool { return len(r.Job.After) > 0 && !r.Wait.Over && !r.State.Final() }
 
-// awaitsOthers reports whether the job must not start, and ends one that never can.
-func (d *decider) awaitsOthers() bool {
-	if !d.Waiting() {
-		return false
+// FollowOthers is for a job that is Waiting. It ends the wait once all the others have succeeded, and ends a job that
+// can never start. Others is nil if they could not be read.
+func (r *Base) FollowOthers(others *Others, now time.Time, policy Policy) {
+	if r.Wait.Since.IsZero() {
+		r.Wait.Since = now
 	}
-	if d.Wait.Since.IsZero() {
-		d.Wait.Since = d.now
-	}
-	others := d.seen.Others
 	if others == nil {
-		d.unsettled = true
-		return true
+		return
 	}
-	d.Wait = Wait{Since: d.Wait.Since, Entered: true}
-	for _, id := range d.Job.After {
+	fail := func(why string) { r.End(Ending{Failed, ReasonDependency, why}, now) }
+	r.Wait = Wait{Since: r.Wait.Since, Entered: true}
+	for _, id := range r.Job.After {
 		switch other := others.Jobs[id]; {
 		case other == nil:
-			d.Wait.For, d.Wait.Unknown = append(d.Wait.For, id), append(d.Wait.Unknown, id)
+			r.Wait.For, r.Wait.Unknown = append(r.Wait.For, id), append(r.Wait.Unknown, id)
 		case !other.State.Final():
-			d.Wait.For = append(d.Wait.For, id)
-		case other.State != Succeeded && !d.State.Final():
-			d.finish(Failed, ReasonDependency, fmt.Sprintf("it waited for job %s, which %s", other.ID, other.ending()))
+			r.Wait.For = append(r.Wait.For, id)
+		case other.State != Succeeded && !r.State.Final():
+			fail(fmt.Sprintf("it waited for job %s, which %s", other.ID, other.howItEnded()))
 		}
 	}
 	switch {
-	case d.State.Final():
+	case r.State.Final():
 	case len(others.Cycle) > 0:
-		d.finish(Failed, ReasonDependency, "these jobs wait for each other in a cycle: "+strings.Join(others.Cycle, " after "))
-	case len(d.Wait.Unknown) > 0 && d.since(d.Wait.Since) > d.policy.DependencyWait:
-		d.finish(Failed, ReasonDependency, fmt.Sprintf("it waited %s for job %s, which was never accepted", spec.Duration(d.policy.DependencyWait), d.Wait.Unknown[0]))
-	case len(d.Wait.For) > 0:
+		fail("these jobs wait for each other in a cycle: " + strings.Join(others.Cycle, " after "))
+	case len(r.Wait.Unknown) > 0 && now.Sub(r.Wait.Since) > policy.DependencyWait:
+		fail(fmt.Sprintf("it waited %s for job %s, which was never accepted", spec.Duration(policy.DependencyWait), r.Wait.Unknown[0]))
+	case len(r.Wait.For) > 0:
 	case others.Unmet != "":
-		d.finish(Failed, ReasonDependency, others.Unmet)
+		fail(others.Unmet)
 	default:
-		d.Wait.Over, d.Sources = true, others.Sources
+		r.Wait.Over, r.Sources = true, others.Sources
 	}
-	return !d.Wait.Over
 }
 
-func (r *Record) ending() string {
+func (r *Base) howItEnded() string {
 	if r.State == Cancelled {
 		return "was cancelled"
 	}
 	return fmt.Sprintf("failed (%s): %.500s", r.Reason, r.Message)
 }
 
-func (w Wait) message(policy Policy) string {
+// Message says what the job waits for.
+func (w Wait) Message(policy Policy) string {
 	switch {
 	case len(w.Unknown) > 0:
 		return fmt.Sprintf("waiting for %s to be submitted, until %s", some(w.Unknown), w.Since.Add(policy.DependencyWait).UTC().Format(dayAndTime))

@@ -15,8 +15,8 @@ import (
 const (
 	// Compute's bounds on a run limit.
 	leastRunLimit, mostFlexRunLimit = 30 * time.Second, 7 * 24 * time.Hour
-	// keptScouts is how many looks at cheaper offers a VM's run limit leaves the money for, beside one at the dearest.
-	keptScouts = 4
+	// keptProbes is how many looks at cheaper offers a VM's run limit leaves the money for, beside one at the dearest.
+	keptProbes = 4
 	// uploadPerGB is slow enough for a checkpoint that goes to another continent.
 	uploadPerGB = 2 * time.Second
 )
@@ -33,7 +33,7 @@ func (l *Launch) billedUntil() (time.Time, bool) {
 	}
 }
 
-func (l *Launch) mayBill() bool { return l.gotVM() || !l.Inserted }
+func (l *Launch) mayBill() bool { return l.gotVM() || !l.Answered }
 
 // mostCost is what the launch's VMs can have cost, if they lived for some time.
 func (l *Launch) mostCost(life time.Duration) float64 {
@@ -45,40 +45,42 @@ func (l *Launch) mostCost(life time.Duration) float64 {
 	return max(min(life, time.Duration(l.RunLimit))+overrun, placement.LeastBilled).Hours() * l.USDPerHour
 }
 
-// purse is the money for each of a job's nodes. Without a budget, a ceiling or a monthly cap it is endless.
-type purse struct {
+// funds are the money for each of a job's nodes. Without a budget, a ceiling or a monthly cap they are endless.
+type funds struct {
 	// left is what there would be if every VM stopped now, and free what there is even if none is ever stopped.
 	left, free float64
 	// tiedUp means that the difference is large, and comes back once Compute confirms a VM's end.
 	tiedUp bool
 }
 
-func (d *decider) purse() purse {
-	p := d.budgetPurse()
+func (d *decider) funds() funds {
+	p := d.budgetFunds()
 	if d.Share.Granted && d.Share.USD > 0 {
-		share := d.purseOf(d.Share.USD, d.Share.FirstLaunch)
-		p = purse{min(p.left, share.left), min(p.free, share.free), p.tiedUp || share.tiedUp}
+		share := d.fundsOf(d.Share.USD, d.Share.FirstLaunch)
+		p = funds{min(p.left, share.left), min(p.free, share.free), p.tiedUp || share.tiedUp}
 	}
 	return p
 }
 
-// money is what the jobs that this one repeats have left of its budget.
-func (r *Record) money() float64 { return float64(r.Job.Budget) - r.Retry.SpentUSD - r.Retry.MarginUSD }
+// BudgetLeft is what the jobs that this one repeats have left of its budget.
+func (r *Base) BudgetLeft() float64 {
+	return float64(r.Job.Budget) - r.Retry.SpentUSD - r.Retry.MarginUSD
+}
 
-func (d *decider) budgetPurse() purse {
+func (d *decider) budgetFunds() funds {
 	switch {
 	case d.Job.Budget > 0:
-		return d.purseOf(d.money(), 0)
+		return d.fundsOf(d.BudgetLeft(), 0)
 	case d.CeilingUSD > 0:
-		return d.ceilingPurse()
+		return d.ceilingFunds()
 	default:
-		return purse{left: math.Inf(1), free: math.Inf(1)}
+		return funds{left: math.Inf(1), free: math.Inf(1)}
 	}
 }
 
-// purseOf is what the launches from a number on leave of some money.
-func (d *decider) purseOf(money float64, firstLaunch int) purse {
-	p := purse{left: money, free: money}
+// fundsOf is what the launches from a number on leave of some money.
+func (d *decider) fundsOf(money float64, firstLaunch int) funds {
+	p := funds{left: money, free: money}
 	for _, l := range d.Launches {
 		if !l.mayBill() || l.Number < firstLaunch {
 			continue
@@ -90,7 +92,8 @@ func (d *decider) purseOf(money float64, firstLaunch int) purse {
 			p.left, p.free = p.left-cost(until.Sub(l.StartedAt)), p.free-cost(until.Sub(l.StartedAt))
 			continue
 		}
-		if p.free, p.tiedUp = p.free-cost(time.Duration(l.RunLimit)), true; l.gotVM() {
+		p.free, p.tiedUp = p.free-cost(time.Duration(l.RunLimit)), true
+		if l.gotVM() {
 			p.left -= cost(d.since(l.StartedAt))
 		}
 	}
@@ -101,7 +104,7 @@ func (d *decider) purseOf(money float64, firstLaunch int) purse {
 // affordable leaves out the offers on which the money would not start the job. With a deadline it leaves out
 // on-demand too, if the money would not finish the job there: a late job is better than a stopped one.
 func (d *decider) affordable(ranked []placement.Estimate) []placement.Estimate {
-	money, timing := d.purse().left, d.timing()
+	money, timing := d.funds().left, d.timing()
 	ranked = slices.DeleteFunc(ranked, func(e placement.Estimate) bool { return timing.LeastUSD(e.Offer) > money+rounding })
 	if d.Job.Deadline == 0 || !slices.ContainsFunc(ranked, func(e placement.Estimate) bool { return e.Capacity != placement.OnDemand }) {
 		return ranked
@@ -114,12 +117,12 @@ func (d *decider) affordable(ranked []placement.Estimate) []placement.Estimate {
 const rounding = 1e-9
 
 func (d *decider) usdToFinish(e placement.Estimate) float64 {
-	return (e.Start + d.workLeft() + d.timing().Save + d.timing().Overrun).Hours() * e.USDPerHour
+	return (e.Start + d.WorkLeft() + d.timing().Save + d.timing().Overrun).Hours() * e.USDPerHour
 }
 
 // fullLife is the run limit of a VM for which there is money enough.
 func (d *decider) fullLife(offer placement.Offer) time.Duration {
-	life := (d.timeLeft() + runLimitAllowance).Round(time.Second)
+	life := (d.TimeLeft() + RunLimitAllowance).Round(time.Second)
 	if offer.Capacity == placement.Flex {
 		return min(life, mostFlexRunLimit)
 	}
@@ -137,21 +140,21 @@ func (d *decider) lifeFor(offer placement.Offer, usd float64) time.Duration {
 
 // fund returns a new VM's run limit, or false if the job should first wait for an earlier VM's money to come back.
 func (d *decider) fund(chosen placement.Estimate, ranked []placement.Estimate) (time.Duration, bool) {
-	p, offer := d.purse(), chosen.Offer
+	p, offer := d.funds(), chosen.Offer
 	money := p.free
-	if d.Job.Deadline > 0 && d.roams() && len(ranked) > 1 && d.workLeft() > 0 {
+	if d.Job.Deadline > 0 && d.mayHaveTwoVMs() && len(ranked) > 1 && d.WorkLeft() > 0 {
 		// Of what the work does not need, some is kept for seeing whether a move is possible.
 		var dearest float64
 		for _, e := range ranked {
-			dearest = max(dearest, d.scoutUSD(e.Offer))
+			dearest = max(dearest, d.probeUSD(e.Offer))
 		}
-		money = max(money-dearest-keptScouts*d.scoutUSD(offer), min(money, max(d.timing().LeastUSD(offer), d.usdToFinish(chosen))))
+		money = max(money-dearest-keptProbes*d.probeUSD(offer), min(money, max(d.timing().LeastUSD(offer), d.usdToFinish(chosen))))
 	}
 	life := d.lifeFor(offer, money)
 	return life, life == d.fullLife(offer) || !p.tiedUp
 }
 
-func (d *decider) scoutUSD(offer placement.Offer) float64 {
+func (d *decider) probeUSD(offer placement.Offer) float64 {
 	return max(leastRunLimit+d.timing().Overrun, placement.LeastBilled).Hours() * offer.USDPerHour
 }
 
@@ -165,22 +168,23 @@ func (d *decider) timeStop(l *Launch) {
 	if !slices.ContainsFunc(d.group(l), func(n *Launch) bool { return !n.gotVM() }) {
 		start = d.firstStart(l)
 	}
+	lastSave := d.lastProgress().Bytes
 	if saved := d.Snapshots(); len(saved) > 0 {
-		lastSave := saved[0].Bytes - saved[0].SupersededBytes
-		reserve = max(reserve, reserve/2+time.Duration(lastSave/1e9)*uploadPerGB)
+		lastSave = saved[0].Bytes - saved[0].SupersededBytes
 	}
+	reserve = max(reserve, reserve/2+time.Duration(lastSave/1e9)*uploadPerGB)
 	if at := start.Add(time.Duration(l.RunLimit) - reserve); at.Sub(l.Order.StopAt).Abs() > d.timing().Save/2 {
 		l.Order.StopAt = at
 		l.Order.Sequence++
 	}
 }
 
-// broke reports whether the budget or the ceiling has ended the job.
-func (d *decider) broke() bool {
+// outOfMoney reports whether the budget or the ceiling has ended the job.
+func (d *decider) outOfMoney() bool {
 	if (d.Job.Budget == 0 && d.CeilingUSD == 0) || d.spare() != nil {
 		return false
 	}
-	money := d.budgetPurse().left
+	money := d.budgetFunds().left
 	affords := func(c placement.Choice) bool { return d.timing().LeastUSD(c.Offer) <= money+rounding }
 	if a := d.lastAttempt(); a != nil && a.Report.Ending == protocol.EndExpired && !affords(placement.Choice{Offer: d.Launch(a.Launch).Offer}) {
 		return true // What was kept back for the save is not worth a start on something cheaper.
@@ -189,11 +193,22 @@ func (d *decider) broke() bool {
 	return len(offers) > 0 && !slices.ContainsFunc(offers, affords)
 }
 
-func (d *decider) brokeMessage() string {
+func (d *decider) outOfMoneyMessage() string {
+	limit, option := d.LimitText()
+	if d.WorksFor != "" {
+		return "it has used up " + limit
+	}
 	saved := "it has no checkpoint; to start again"
 	if newest := newestCheckpoint(d.history().forRetry()); newest != nil {
 		saved = "checkpoint " + newest.Name() + " is saved; to go on"
 	}
-	limit, option := d.limitText()
 	return fmt.Sprintf("the job has used up %s, and %s: mayfly retry %s%s", limit, saved, d.ID, option)
+}
+
+// MostSpent is the most that the VMs of a job which is released can have cost.
+func (r *Record) MostSpent() (usd float64) {
+	for _, l := range r.Launches {
+		usd += l.mostCost(l.StoppedAt.Sub(l.StartedAt))
+	}
+	return usd
 }

@@ -16,7 +16,7 @@ type Checkpoint struct {
 }
 
 // history is what has become of a job's snapshots. It follows from the attempts' reports alone,
-// so that a lane's agent and the controller come to the same answer for a task.
+// so that an agent which has them comes to the same answer as the controller.
 type history struct {
 	// usable are the snapshots to restore, and passedOver those that run failed from. Both are newest first.
 	usable, passedOver []Checkpoint
@@ -29,7 +29,7 @@ type history struct {
 }
 
 // history goes through the attempts in order, so that a snapshot which has been pushed out, and tidied away, never comes back.
-func (r *Record) history() history {
+func (r *Base) history() history {
 	var h history
 	h.add(r.Sources.Snapshots, nil)
 	h.add(r.Retry.Snapshots, nil)
@@ -106,16 +106,19 @@ func newestCheckpoint(snapshots []protocol.Snapshot) *protocol.Snapshot {
 }
 
 // Snapshots returns those that the next attempt may restore, newest first.
-func (r *Record) Snapshots() []protocol.Snapshot { return snapshotsOf(r.history().usable) }
+func (r *Base) Snapshots() []protocol.Snapshot { return snapshotsOf(r.history().usable) }
+
+// ForRetry returns the snapshots that a retry of the job would take over.
+func (r *Base) ForRetry() []protocol.Snapshot { return r.history().forRetry() }
 
 // Kept returns the snapshots that must not be tidied away.
-func (r *Record) Kept() []protocol.Snapshot {
+func (r *Base) Kept() []protocol.Snapshot {
 	h := r.history()
 	return snapshotsOf(slices.Concat(h.keptAside(), h.usable))
 }
 
 // Checkpoints returns those that the job keeps, newest first.
-func (r *Record) Checkpoints() []Checkpoint {
+func (r *Base) Checkpoints() []Checkpoint {
 	h := r.history()
 	all := append([]Checkpoint{}, h.usable...)
 	for _, aside := range h.keptAside() {

@@ -86,7 +86,7 @@ func TestSnapshotsWithNothingNewHoldNoWork(t *testing.T) {
 		unsaved, _ := s.Record.unsaved(s.now)
 		assert.Equal(t, 3*time.Hour, unsaved, name)
 		assert.Equal(t, 3*time.Hour, s.Record.longestUnsaved(), name)
-		assert.Equal(t, 8*time.Hour, s.Record.workLeft(), name)
+		assert.Equal(t, 8*time.Hour, s.Record.WorkLeft(), name)
 		s.vanish(2, History{PreemptedAt: s.now})
 		assert.Equal(t, new(3*3600.0), s.Record.Status("b", s.now).Attempts[1].Lost, name)
 	}
@@ -95,12 +95,12 @@ func TestSnapshotsWithNothingNewHoldNoWork(t *testing.T) {
 func TestAStandbyOrderSaysWhatToFetch(t *testing.T) {
 	saved, image := []protocol.Snapshot{verified("a")}, protocol.Image{ID: "abc"}
 	s := newStory(t, spec.Job{}).report(1, protocol.Report{Phase: protocol.PhaseRunning, Noticed: true, Snapshots: saved, Image: image})
-	s.expect(Running, act(ActInsert, 2))
+	s.expect(Running, act(ActCreate, 2))
 	assert.Equal(t, protocol.Order{Sequence: 1, FetchAhead: true, Restore: saved, Image: image}, s.newest().Order)
 
 	s = newStory(t, dueIn(12))
 	report := s.work(1, hours(2.6), 1)
-	require.True(t, s.newest().ForMove)
+	require.Equal(t, ToMove, s.newest().Purpose)
 	assert.Equal(t, protocol.Order{Sequence: 1, FetchAhead: true, Restore: report.Snapshots}, s.newest().Order)
 }
 

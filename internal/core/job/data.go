@@ -9,13 +9,13 @@ import (
 	"mayfly.dev/mayfly/internal/core/spec"
 )
 
-// Data is what is to become of a job's stored data, and what has. A task's is that of its array.
+// Data is what is to become of a job's stored data, and what has. A child's is that of its parent.
 type Data struct {
 	// Retain and TrimAfter are fixed as the job is accepted. A job of an earlier release has neither, and so keeps everything.
 	Retain    spec.Retain   `json:"retain,omitzero"`
 	TrimAfter spec.Duration `json:"trim_after,omitzero"`
 
-	// RemovedAt condemns all of it, and TrimmedAt the earlier snapshots of a job or of tasks that succeeded.
+	// RemovedAt condemns all of it, and TrimmedAt the earlier snapshots of a job, or of its children, that succeeded.
 	// Each is saved before anything is deleted.
 	RemovedAt time.Time `json:"removed_at,omitzero"`
 	TrimmedAt time.Time `json:"trimmed_at,omitzero"`
@@ -47,24 +47,23 @@ func (d Data) Removed() bool { return !d.RemovedAt.IsZero() }
 // Reduced reports whether any of it is.
 func (d Data) Reduced() bool { return d.Removed() || !d.TrimmedAt.IsZero() }
 
-// DataOfTasks returns what holds for each of an array's tasks. They have no times of their own to go at.
-func (r *Record) DataOfTasks() Data {
-	data := r.Data
-	data.Retain, data.TrimAfter = 0, 0
-	return data
+// ForChildren returns what holds for each child of the record. They have no times of their own to go at.
+func (d Data) ForChildren() Data {
+	d.Retain, d.TrimAfter = 0, 0
+	return d
 }
 
 // RemoveAt is when the job's retain runs out. It is zero if it never does, or has yet to begin.
-func (r *Record) RemoveAt() time.Time {
+func (r *Base) RemoveAt() time.Time {
 	if r.Data.Retain == 0 || r.Data.Retain == spec.RetainForever || !r.State.Final() {
 		return time.Time{}
 	}
 	return r.FinishedAt.Add(time.Duration(r.Data.Retain))
 }
 
-// TrimAt is when the job's earlier snapshots go. It is zero if they never do. Even an array that failed has tasks that succeeded.
-func (r *Record) TrimAt() time.Time {
-	if r.Data.TrimAfter == 0 || !r.State.Final() || (r.State != Succeeded && !r.IsArray()) {
+// TrimAt is when the job's earlier snapshots go. It is zero if they never do. Even a parent that failed may have children that succeeded.
+func (r *Base) TrimAt() time.Time {
+	if r.Data.TrimAfter == 0 || !r.State.Final() || (r.State != Succeeded && !r.Kind.HasChildren()) {
 		return time.Time{}
 	}
 	return r.FinishedAt.Add(time.Duration(r.Data.TrimAfter))
@@ -72,7 +71,7 @@ func (r *Record) TrimAt() time.Time {
 
 // IsEarlierSnapshot reports whether a name lies in a snapshot that a job which succeeded has no more need of.
 // Where its last snapshot holds only output, the last that holds a checkpoint is needed too.
-func (r *Record) IsEarlierSnapshot(name string) bool {
+func (r *Base) IsEarlierSnapshot(name string) bool {
 	place, own := protocol.PlaceOf(r.ID, name)
 	snapshots := r.Snapshots()
 	if !own || r.State != Succeeded || len(snapshots) == 0 {
@@ -84,7 +83,7 @@ func (r *Record) IsEarlierSnapshot(name string) bool {
 }
 
 // Lacks reports whether some of the job's own data can no longer be counted on.
-func (r *Record) Lacks(use protocol.Use) bool {
+func (r *Base) Lacks(use protocol.Use) bool {
 	trimmed := !r.Data.TrimmedAt.IsZero() && r.IsEarlierSnapshot(use.Prefix)
 	// A job that waits has all snapshots spared, which says nothing of one that went before it came.
 	spares := func(spared protocol.Use) bool {
@@ -94,7 +93,7 @@ func (r *Record) Lacks(use protocol.Use) bool {
 }
 
 // HasLost reports whether one of the snapshots that the job lists is gone.
-func (r *Record) HasLost(s protocol.Snapshot) bool {
+func (r *Base) HasLost(s protocol.Snapshot) bool {
 	use, _ := protocol.UseOf(s.Prefix)
 	if use.Job != r.ID {
 		return !r.HandsOn()
@@ -114,13 +113,13 @@ type DataStatus struct {
 }
 
 // dataStatus returns nil for a job that has all its data, and no day on which it loses it.
-func (r *Record) dataStatus() *DataStatus {
+func (r *Base) dataStatus() *DataStatus {
 	if !r.Data.Reduced() && r.RemoveAt().IsZero() {
 		return nil
 	}
-	s := &DataStatus{RemoveAt: orNull(r.RemoveAt()), RemovedAt: orNull(r.Data.RemovedAt), TrimmedAt: orNull(r.Data.TrimmedAt), Kept: []Kept{}}
+	s := &DataStatus{RemoveAt: OrNull(r.RemoveAt()), RemovedAt: OrNull(r.Data.RemovedAt), TrimmedAt: OrNull(r.Data.TrimmedAt), Kept: []Kept{}}
 	for _, kept := range r.Data.Kept {
-		if r.IsArray() || kept.Job == r.ID || kept.Job == protocol.OwnerOf(r.ID) {
+		if r.Kind.HasChildren() || kept.Job == r.ID || kept.Job == protocol.OwnerOf(r.ID) {
 			s.Kept = append(s.Kept, kept)
 		}
 	}
@@ -128,7 +127,7 @@ func (r *Record) dataStatus() *DataStatus {
 }
 
 // hideRemoved takes out of a status the addresses at which there is nothing any more.
-func (r *Record) hideRemoved(s *Status) {
+func (r *Base) hideRemoved(s *Status) {
 	if s.Checkpoint != nil && r.HasLost(*s.Checkpoint) {
 		s.Checkpoint, s.CheckpointAge, s.KeepAdvice = nil, nil, nil
 	}

@@ -31,10 +31,10 @@ type outlook struct {
 	fallback *placement.Estimate
 }
 
-func (r *Record) deadlineAt() time.Time { return r.SubmittedAt.Add(time.Duration(r.Job.Deadline)) }
+func (r *Base) deadlineAt() time.Time { return r.SubmittedAt.Add(time.Duration(r.Job.Deadline)) }
 
 func (d *decider) outlook(ranked []placement.Estimate) outlook {
-	o := outlook{left: d.workLeft(), start: d.Workload(d.timing()).Restart}
+	o := outlook{left: d.WorkLeft(), start: d.Workload(d.timing()).Restart}
 	o.atRisk = min(d.longestUnsaved(), o.left)
 	if i := slices.IndexFunc(ranked, func(e placement.Estimate) bool { return e.Capacity == placement.OnDemand && !d.barred(e) }); i >= 0 {
 		o.fallback, o.start = &ranked[i], ranked[i].Start
@@ -170,12 +170,12 @@ type DeadlineStatus struct {
 	NextAt *time.Time `json:"next_at"`
 }
 
-func (r *Record) deadlineStatus(now time.Time) *DeadlineStatus {
+func (r *Base) deadlineStatus(workLeft time.Duration, now time.Time) *DeadlineStatus {
 	if r.Job.Deadline == 0 {
 		return nil
 	}
-	s := &DeadlineStatus{At: r.deadlineAt(), WorkLeft: seconds(r.workLeft()), Late: r.Pace.Late, Next: orNull(r.Pace.Next), NextAt: orNull(r.Pace.NextAt)}
-	slack := s.At.Sub(now) - r.workLeft() - time.Duration(r.Pace.Restart)
+	s := &DeadlineStatus{At: r.deadlineAt(), WorkLeft: seconds(workLeft), Late: r.Pace.Late, Next: OrNull(r.Pace.Next), NextAt: OrNull(r.Pace.NextAt)}
+	slack := s.At.Sub(now) - workLeft - time.Duration(r.Pace.Restart)
 	if r.State.Final() {
 		slack = s.At.Sub(r.FinishedAt)
 		s.Late = slack < 0
@@ -186,6 +186,6 @@ func (r *Record) deadlineStatus(now time.Time) *DeadlineStatus {
 	return s
 }
 
-func (r *Record) lateMessage() string {
+func (r *Base) lateMessage() string {
 	return fmt.Sprintf("it can no longer meet its deadline of %s, and goes on", r.deadlineAt().UTC().Format(dayAndTime))
 }

@@ -12,35 +12,28 @@ type ActionKind string
 
 // The actions.
 const (
-	// ActInsert asks Compute for the launch's VM.
-	ActInsert ActionKind = "insert"
-	// ActAssign writes the launch's order into its VM's metadata.
+	// ActCreate asks the provider for the launch's VM.
+	ActCreate ActionKind = "insert"
+	// ActAssign hands the launch's order to its VM.
 	ActAssign ActionKind = "assign"
 	// ActVoid writes the launch's claim, if its agent has not.
-	ActVoid       ActionKind = "void"
-	ActDeleteVM   ActionKind = "delete-vm"
-	ActDeleteDisk ActionKind = "delete-disk"
+	ActVoid          ActionKind = "void"
+	ActDeleteVM      ActionKind = "delete-vm"
+	ActDeleteRemains ActionKind = "delete-disk"
 	// ActIndex adds the job to the list.
 	ActIndex ActionKind = "index"
 	// ActSleep tells the sweep to pass the job by until its next search.
 	ActSleep ActionKind = "sleep"
 	// ActAnnounce publishes the result, then removes the active marker.
 	ActAnnounce ActionKind = "announce"
-	// ActRing has the ledger take in the job's request.
-	ActRing ActionKind = "ring"
-	// ActOpenLane submits one of an array's lanes, and ActCancelLane cancels it.
-	ActOpenLane   ActionKind = "open-lane"
-	ActCancelLane ActionKind = "cancel-lane"
-	// ActSettle gives each task that was begun its result, and counts them.
-	ActSettle ActionKind = "settle"
+	// ActAskQueue has the ledger take in the job's request.
+	ActAskQueue ActionKind = "ask-queue"
 )
 
 // Action is one thing to do. The record holds its details.
 type Action struct {
 	Kind ActionKind
-	Seat
-	// Lane is a place among the array's.
-	Lane int
+	LaunchID
 }
 
 // Alert is something that an operator should hear of.
@@ -60,31 +53,30 @@ type Decision struct {
 	Alerts  []Alert
 	// Lessons are for other jobs, and this one's later decisions. Losing one does no harm.
 	Lessons []placement.Lesson
-	// Unsettled means that a VM is changing, or could not be read, and no event may follow.
-	Unsettled bool
+	// LookAgain means that a VM is changing, or could not be read, and no event may follow.
+	LookAgain bool
 }
 
 // Decide works out a job's next step. It is pure, and its actions follow from the state rather than
 // from a change of state, so a handler that dies after saving leaves nothing undone for long.
 func Decide(record Record, seen Observation, now time.Time, policy Policy) Decision {
+	return DecideFor(nil, record, seen, now, policy)
+}
+
+// DecideFor is Decide for a job that works for another record.
+func DecideFor(parent Parent, record Record, seen Observation, now time.Time, policy Policy) Decision {
 	record.Launches = slices.Clone(record.Launches)
 	record.Attempts = slices.Clone(record.Attempts)
 	if a := record.lastAttempt(); a != nil {
 		a.Parts = slices.Clone(a.Parts)
 	}
-	d := decider{Record: record, seen: seen, now: now, policy: policy}
+	d := decider{Record: record, seen: seen, now: now, policy: policy, parent: parent}
 
-	d.Indexed = d.Indexed || seen.Indexed
-	d.CancelRequested = d.CancelRequested || (seen.Cancel && !d.State.Final())
 	d.setCeiling()
-	d.failForRemovedData()
-	if d.IsArray() {
-		d.leadArray()
-	} else {
-		d.leadLaunches()
-	}
+	d.Hear(seen.News, now)
+	d.leadLaunches()
 	d.wrapUp()
-	return Decision{Record: d.Record, Actions: d.actions, Alerts: d.alerts, Lessons: d.learnt, Unsettled: d.unsettled}
+	return Decision{Record: d.Record, Actions: d.actions, Alerts: d.alerts, Lessons: d.learnt, LookAgain: d.lookAgain}
 }
 
 func (d *decider) leadLaunches() {
@@ -96,13 +88,17 @@ func (d *decider) leadLaunches() {
 	if !d.State.Final() {
 		d.plan()
 	}
+	awaitedRoom := !d.State.Final() && d.runner() == nil && d.awaitsRoom()
 	for i := range d.Launches {
 		if l := &d.Launches[i]; !l.Gone {
-			if d.timeStop(l); !d.seen.Launches[l.Seat()].Unasked {
-				d.drive(l, d.seen.Launches[l.Seat()])
+			d.timeStop(l)
+			if !d.seen.Launches[l.ID()].Unasked {
+				d.drive(l, d.seen.Launches[l.ID()])
 			}
 		}
 	}
+	// The VM that was in the way has been found gone since the plan was made, and will send no more events.
+	d.lookAgain = d.lookAgain || (awaitedRoom && !d.awaitsRoom())
 	d.foldGoneGroups()
 	d.Launches = slices.DeleteFunc(d.Launches, func(l Launch) bool { return l.Gone && !l.gotVM() && !d.grouped() })
 }
@@ -113,18 +109,20 @@ type decider struct {
 	seen   Observation
 	now    time.Time
 	policy Policy
+	// parent is nil for a job that a user has submitted.
+	parent Parent
 
 	actions   []Action
 	alerts    []Alert
 	learnt    []placement.Lesson
-	unsettled bool
+	lookAgain bool
 	backedOff bool
 	// asked means that this call has changed the job's request to the ledger.
 	asked bool
 }
 
-func (d *decider) act(kind ActionKind, seat Seat) {
-	d.actions = append(d.actions, Action{Kind: kind, Seat: seat})
+func (d *decider) act(kind ActionKind, id LaunchID) {
+	d.actions = append(d.actions, Action{Kind: kind, LaunchID: id})
 }
 
 func (d *decider) alert(alert Alert) { d.alerts = append(d.alerts, alert) }
@@ -144,26 +142,24 @@ func (d *decider) timing() placement.Timing { return d.policy.Market.Timing }
 func (d *decider) since(t time.Time) time.Duration { return d.now.Sub(t) }
 
 func (d *decider) wrapUp() {
-	allGone := d.findLaunch(func(*Launch) bool { return true }) == nil && d.Array.released()
-	d.Released = d.Released || (d.Indexed && d.State.Final() && allGone)
-	rings := d.reviewShare(allGone)
-	// Not while any launch remains: one that was given up may yet get its VM, which the sweep must see.
-	if d.backedOff && allGone && !rings {
-		d.act(ActSleep, Seat{})
-	}
+	allGone := d.findLaunch(func(*Launch) bool { return true }) == nil
+	d.NoteRelease(allGone)
+	d.reviewShare(allGone)
 	switch {
-	case !d.Indexed:
-		d.act(ActIndex, Seat{})
-	case d.Released:
-		d.act(ActAnnounce, Seat{})
+	case d.hasNewsForQueue():
+		d.act(ActAskQueue, LaunchID{})
+	case d.backedOff && allGone:
+		// Not while any launch remains: one that was given up may yet get its VM, which the sweep must see.
+		d.act(ActSleep, LaunchID{})
+	}
+	if kind, due := d.Paperwork(); due {
+		d.act(kind, LaunchID{})
 	}
 	if d.State.Final() {
 		return
 	}
-	if d.Job.Deadline > 0 && !d.IsArray() {
+	if d.Job.Deadline > 0 {
 		d.Pace = d.pace()
 	}
-	if d.State, d.Message = d.progress(d.policy); d.Pace.Late {
-		d.Message += "; " + d.lateMessage()
-	}
+	d.SetProgress(d.progress(d.policy))
 }

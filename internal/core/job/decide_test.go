@@ -20,7 +20,7 @@ type story struct {
 	t       *testing.T
 	now     time.Time
 	policy  Policy
-	world   map[Seat]Sighting
+	world   map[LaunchID]Sighting
 	cancel  bool
 	gate    Gate
 	lessons []placement.Lesson
@@ -29,7 +29,7 @@ type story struct {
 func newStory(t *testing.T, job spec.Job) *story {
 	job.ID, job.Run = "job", spec.Command{Script: "train"}
 	s := &story{
-		t: t, now: time.Date(2026, 12, 1, 10, 0, 0, 0, time.UTC), world: map[Seat]Sighting{}, gate: GateOpen,
+		t: t, now: time.Date(2026, 12, 1, 10, 0, 0, 0, time.UTC), world: map[LaunchID]Sighting{}, gate: GateOpen,
 		policy: DefaultPolicy(placement.NewMarket("us-west1", "us-east5")),
 	}
 	s.Record = NewRecord(protocol.Submission{Job: job, PublishedAt: s.now})
@@ -44,7 +44,7 @@ func (s *story) decide() *story {
 		return string(data)
 	}
 	before, encoded := s.Record, encode(s.Record)
-	seen := Observation{Cancel: s.cancel, Indexed: true, Gate: s.gate, Launches: s.world, Lessons: s.lessons}
+	seen := Observation{News: News{Cancel: s.cancel, Indexed: true}, Gate: s.gate, Launches: s.world, Lessons: s.lessons}
 	s.Decision = Decide(before, seen, s.now, s.policy)
 	s.lessons = append(s.lessons, s.Lessons...)
 
@@ -58,10 +58,12 @@ func (s *story) decide() *story {
 	return s
 }
 
-func act(kind ActionKind, launch int) Action { return Action{Kind: kind, Seat: Seat{Launch: launch}} }
+func act(kind ActionKind, launch int) Action {
+	return Action{Kind: kind, LaunchID: LaunchID{Launch: launch}}
+}
 
 func (s *story) see(launch int, sighting Sighting) *story {
-	s.world[Seat{Launch: launch}] = sighting
+	s.world[LaunchID{Launch: launch}] = sighting
 	return s.decide()
 }
 
@@ -97,13 +99,13 @@ func (s *story) report(launch int, report protocol.Report) *story {
 
 // vanish removes a launch's VM and disk, and leaves what its agent wrote.
 func (s *story) vanish(launch int, history History) *story {
-	return s.see(launch, Sighting{VM: VM{State: VMAbsent}, Disk: Absent, History: history, Agent: s.world[Seat{Launch: launch}].Agent})
+	return s.see(launch, Sighting{VM: VM{State: VMAbsent}, Remains: Absent, History: history, Agent: s.world[LaunchID{Launch: launch}].Agent})
 }
 
 // refuse has Compute refuse the newest launch, and lets the controller void it.
 func (s *story) refuse(refusal Refusal) *story {
 	launch := s.Record.LastLaunch
-	sighting := Sighting{Insert: Insert{Done: true, Refusal: refusal}, VM: VM{State: VMAbsent}, Disk: Absent, Agent: &Agent{}}
+	sighting := Sighting{Creation: Creation{Done: true, Refusal: refusal}, VM: VM{State: VMAbsent}, Remains: Absent, Agent: &Agent{}}
 	s.see(launch, sighting).expect(Provisioning, act(ActVoid, launch))
 	sighting.Agent = &Agent{Claim: Voided}
 	return s.see(launch, sighting)
@@ -112,26 +114,35 @@ func (s *story) refuse(refusal Refusal) *story {
 var running = protocol.Report{Phase: protocol.PhaseRunning}
 
 func TestReleaseWaitsForTheVMAndTheDisk(t *testing.T) {
-	s := newStory(t, spec.Job{}).expect(Provisioning, act(ActInsert, 1))
+	s := newStory(t, spec.Job{}).expect(Provisioning, act(ActCreate, 1))
 	s.report(1, running).expect(Running).after(time.Minute)
 	s.report(1, protocol.Report{Ending: protocol.EndSucceeded}).expect(Succeeded, act(ActDeleteVM, 1))
 	s.now = s.now.Add(time.Hour - time.Minute)
-	s.see(1, Sighting{VM: VM{State: VMAbsent}, Disk: Present}).expect(Succeeded, act(ActDeleteDisk, 1))
+	s.see(1, Sighting{VM: VM{State: VMAbsent}, Remains: Present}).expect(Succeeded, act(ActDeleteRemains, 1))
 	s.see(1, Sighting{VM: VM{State: VMAbsent}}).expect(Succeeded)
 	assert.False(t, s.Record.Released)
 	s.vanish(1, History{}).expect(Succeeded, act(ActAnnounce, 0))
 	assert.InDelta(t, 6.3262, s.Record.Status("b", s.now.Add(time.Hour)).CostUSD, 0.0001)
 }
 
+func TestAVMThatHasPassedToAnotherJobIsNotDeleted(t *testing.T) {
+	s := newStory(t, spec.Job{}).report(1, running)
+	done := s.reporting(1, protocol.Report{Ending: protocol.EndSucceeded})
+	done.VM.Owner = protocol.KeyOf("another")
+	s.now = s.now.Add(time.Hour)
+	s.see(1, done).expect(Succeeded, act(ActAnnounce, 0))
+	assert.InDelta(t, 6.3262, s.Record.Status("b", s.now.Add(time.Hour)).CostUSD, 0.0001, "it pays only up to then")
+}
+
 func TestAnUnknownInsertIsRepeatedNeverReplaced(t *testing.T) {
 	s := newStory(t, spec.Job{})
-	unseen := Sighting{VM: VM{State: VMAbsent}, Disk: Absent, Agent: &Agent{}}
-	s.see(1, unseen).after(10*time.Minute).expect(Provisioning, act(ActInsert, 1))
+	unseen := Sighting{VM: VM{State: VMAbsent}, Remains: Absent, Agent: &Agent{}}
+	s.see(1, unseen).after(10*time.Minute).expect(Provisioning, act(ActCreate, 1))
 	s.after(time.Minute).expect(Provisioning) // A request sent now could land after the launch was given up.
 	s.after(5*time.Minute).expect(Provisioning, act(ActVoid, 1))
 	unseen.Agent = &Agent{Claim: Voided}
-	s.see(1, unseen).expect(Provisioning, act(ActInsert, 2))
-	assert.False(t, s.Record.Owns(protocol.VMName{Launch: 1}), "a late VM is the reaper's")
+	s.see(1, unseen).expect(Provisioning, act(ActCreate, 2))
+	assert.False(t, s.Record.Owns(s.Record.Node(LaunchID{Launch: 1}).VMName("main")), "a late VM is the reaper's")
 	assert.Empty(t, s.Record.Attempts)
 }
 
@@ -147,26 +158,26 @@ func TestAStartThatWasGuessedIsCorrected(t *testing.T) {
 
 func TestAClaimReadAfterAnAbsentVMIsNoLoss(t *testing.T) {
 	s := newStory(t, spec.Job{})
-	s.see(1, Sighting{Insert: Insert{Operation: "op"}, VM: VM{State: VMAbsent}, Disk: Absent, Agent: &Agent{Claim: Claimed}}).expect(Provisioning)
+	s.see(1, Sighting{Creation: Creation{Handle: "op"}, VM: VM{State: VMAbsent}, Remains: Absent, Agent: &Agent{Claim: Claimed}}).expect(Provisioning)
 	assert.Equal(t, []Outcome{""}, s.outcomes())
-	assert.True(t, s.Unsettled)
+	assert.True(t, s.LookAgain)
 }
 
 func TestAClaimReadAfterALaunchHasExpiredIsNoLoss(t *testing.T) {
 	s := newStory(t, spec.Job{})
 	s.now = s.now.Add(time.Hour)
-	s.see(1, Sighting{VM: VM{State: VMAbsent}, Disk: Absent, Agent: &Agent{Claim: Claimed}}).expect(Provisioning)
+	s.see(1, Sighting{VM: VM{State: VMAbsent}, Remains: Absent, Agent: &Agent{Claim: Claimed}}).expect(Provisioning)
 	assert.Equal(t, []Outcome{""}, s.outcomes())
 }
 
 func TestUnknownIsNotDead(t *testing.T) {
 	s := newStory(t, spec.Job{}).report(1, running)
-	silent := s.world[Seat{Launch: 1}].Agent
+	silent := s.world[LaunchID{Launch: 1}].Agent
 	s.see(1, Sighting{Agent: silent}).after(time.Hour).expect(Running)
 	s.see(1, Sighting{VM: VM{State: VMRunning, Sequence: 9}}).after(time.Hour).expect(Running)
 	// Gone for certain, but it may have left a final report that cannot be read yet.
-	s.see(1, Sighting{VM: VM{State: VMAbsent}, Disk: Absent}).expect(Running)
-	s.see(1, Sighting{VM: VM{State: VMAbsent}, Disk: Absent, Agent: s.reporting(1, protocol.Report{Ending: protocol.EndSucceeded}).Agent})
+	s.see(1, Sighting{VM: VM{State: VMAbsent}, Remains: Absent}).expect(Running)
+	s.see(1, Sighting{VM: VM{State: VMAbsent}, Remains: Absent, Agent: s.reporting(1, protocol.Report{Ending: protocol.EndSucceeded}).Agent})
 	s.expect(Succeeded, act(ActAnnounce, 0))
 }
 
@@ -174,8 +185,8 @@ func TestASilentVMIsDeletedBeforeItIsReplaced(t *testing.T) {
 	s := newStory(t, spec.Job{}).report(1, running)
 	s.sweeps(10).expect(Running)
 	s.sweeps(1).expect(Running, act(ActDeleteVM, 1))
-	s.see(1, Sighting{VM: VM{State: VMStopping}, Agent: s.world[Seat{Launch: 1}].Agent}).expect(Running)
-	s.vanish(1, History{}).expect(Provisioning, act(ActInsert, 2))
+	s.see(1, Sighting{VM: VM{State: VMStopping}, Agent: s.world[LaunchID{Launch: 1}].Agent}).expect(Running)
+	s.vanish(1, History{}).expect(Provisioning, act(ActCreate, 2))
 	assert.Equal(t, []Outcome{OutcomeLost}, s.outcomes())
 }
 
@@ -188,7 +199,7 @@ func TestAHandlerThatStoodStillDoesNotTakeThatForSilence(t *testing.T) {
 func TestAVMThatLandsAsItsLaunchExpiresGoesOnIfItsAgentWins(t *testing.T) {
 	s := newStory(t, spec.Job{})
 	s.now = s.now.Add(time.Hour)
-	s.see(1, Sighting{VM: VM{State: VMAbsent}, Disk: Absent, Agent: &Agent{}}).expect(Provisioning, act(ActVoid, 1))
+	s.see(1, Sighting{VM: VM{State: VMAbsent}, Remains: Absent, Agent: &Agent{}}).expect(Provisioning, act(ActVoid, 1))
 	s.report(1, running).expect(Running)
 }
 
@@ -200,7 +211,7 @@ func TestAnAgentThatWinsItsClaimLateGoesOn(t *testing.T) {
 
 func TestANoticeStartsASuccessorAndDeletesNothing(t *testing.T) {
 	s := newStory(t, spec.Job{Timeout: spec.Duration(time.Hour)})
-	s.report(1, protocol.Report{Phase: protocol.PhaseRunning, Noticed: true}).expect(Running, act(ActInsert, 2))
+	s.report(1, protocol.Report{Phase: protocol.PhaseRunning, Noticed: true}).expect(Running, act(ActCreate, 2))
 	s.report(2, protocol.Report{}).expect(Running)
 	assert.Zero(t, s.Record.Launch(2).Order.Attempt, "it stands by")
 	assert.Equal(t, "us-west1-b", s.Record.Launch(2).Zone)
@@ -223,7 +234,7 @@ func TestEachKindOfEndingHasItsOwnCount(t *testing.T) {
 		ReasonInfrastructure: func(s *story, l int) { s.report(l, running).vanish(l, History{}) },
 		ReasonExit: func(s *story, l int) {
 			s.report(l, running)
-			s.world[Seat{Launch: l}] = s.reporting(l, protocol.Report{Ending: protocol.EndFailed})
+			s.world[LaunchID{Launch: l}] = s.reporting(l, protocol.Report{Ending: protocol.EndFailed})
 			s.vanish(l, History{})
 		},
 	}
@@ -244,7 +255,7 @@ func TestEachKindOfEndingHasItsOwnCount(t *testing.T) {
 
 func TestAPowerCutSpendsTheTimeThatTheHeartbeatShows(t *testing.T) {
 	s := newStory(t, spec.Job{Timeout: spec.Duration(time.Hour)}).report(1, running)
-	s.world[Seat{Launch: 1}].Agent.Heartbeat = protocol.Heartbeat{Attempt: 1, Ran: spec.Duration(45 * time.Minute)}
+	s.world[LaunchID{Launch: 1}].Agent.Heartbeat = protocol.Heartbeat{Attempt: 1, Ran: spec.Duration(45 * time.Minute)}
 	s.vanish(1, History{PreemptedAt: s.now})
 	assert.Equal(t, spec.Duration(15*time.Minute), s.Record.Launch(2).Order.TimeLeft)
 	assert.Equal(t, spec.Duration(75*time.Minute), s.Record.Launch(2).RunLimit)
@@ -290,7 +301,7 @@ func TestStockoutsRotateBackOffAndEnd(t *testing.T) {
 func TestRefusalsThatWaitingWillNotCure(t *testing.T) {
 	assert.Equal(t, ReasonQuota, newStory(t, spec.Job{}).refuse(Refusal{Kind: RefusedQuota, ZeroLimit: true, Global: true}).Record.Reason)
 	forbidden := Refusal{Kind: RefusedSetup}
-	assert.Equal(t, ReasonInfrastructure, newStory(t, spec.Job{}).refuse(forbidden).expect(Provisioning, act(ActInsert, 2)).refuse(forbidden).Record.Reason)
+	assert.Equal(t, ReasonInfrastructure, newStory(t, spec.Job{}).refuse(forbidden).expect(Provisioning, act(ActCreate, 2)).refuse(forbidden).Record.Reason)
 	// Quota that is only busy in one region is worth waiting for.
 	s := newStory(t, spec.Job{}).refuse(Refusal{Kind: RefusedQuota, Message: "busy"}).refuse(Refusal{Kind: RefusedQuota, ZeroLimit: true})
 	assert.Contains(t, s.expect(Queued, act(ActSleep, 0)).Record.Message, "busy")
@@ -298,7 +309,7 @@ func TestRefusalsThatWaitingWillNotCure(t *testing.T) {
 
 func TestAJobIsReleasedThoughComputeRefusesEveryRead(t *testing.T) {
 	s := newStory(t, spec.Job{Regions: []string{"us-east5"}})
-	s.see(1, Sighting{Insert: Insert{Done: true, Refusal: Refusal{Kind: RefusedSetup}}, Agent: &Agent{Claim: Voided}})
+	s.see(1, Sighting{Creation: Creation{Done: true, Refusal: Refusal{Kind: RefusedSetup}}, Agent: &Agent{Claim: Voided}})
 	s.expect(Failed, act(ActAnnounce, 0))
 }
 
@@ -317,10 +328,10 @@ func TestTheCauseOfAnEndIsWaitedForAWhile(t *testing.T) {
 
 func TestASuccessorDoesNotAskARefusedZoneAgain(t *testing.T) {
 	s := newStory(t, spec.Job{}).report(1, protocol.Report{Phase: protocol.PhaseRunning, Noticed: true})
-	refused := Sighting{Insert: Insert{Done: true, Refusal: Refusal{Kind: RefusedStockout}}, VM: VM{State: VMAbsent}, Disk: Absent, Agent: &Agent{}}
+	refused := Sighting{Creation: Creation{Done: true, Refusal: Refusal{Kind: RefusedStockout}}, VM: VM{State: VMAbsent}, Remains: Absent, Agent: &Agent{}}
 	s.see(2, refused).expect(Running, act(ActVoid, 2))
 	refused.Agent = &Agent{Claim: Voided}
-	s.see(2, refused).expect(Running, act(ActInsert, 3))
+	s.see(2, refused).expect(Running, act(ActCreate, 3))
 	assert.Equal(t, "us-west1-a", s.Record.Launch(3).Zone)
 }
 
@@ -335,10 +346,10 @@ func TestAFailedReadDoesNotDeleteAVMThatOnlyHoldsTheName(t *testing.T) {
 	s := newStory(t, spec.Job{})
 	s.cancel = true
 	voided := &Agent{Claim: Voided}
-	s.see(1, Sighting{VM: VM{Foreign: true}, Agent: voided}).expect(Cancelled, act(ActInsert, 1))
-	s.see(1, Sighting{Agent: voided}).expect(Cancelled, act(ActInsert, 1))
-	assert.True(t, s.Unsettled)
+	s.see(1, Sighting{VM: VM{Foreign: true}, Agent: voided}).expect(Cancelled, act(ActCreate, 1))
+	s.see(1, Sighting{Agent: voided}).expect(Cancelled, act(ActCreate, 1))
+	assert.True(t, s.LookAgain)
 
 	// Once the insert is known to have made the VM, it is deleted even unread.
-	s.see(1, Sighting{Insert: Insert{Done: true}, Agent: voided}).expect(Cancelled, act(ActDeleteVM, 1))
+	s.see(1, Sighting{Creation: Creation{Done: true}, Agent: voided}).expect(Cancelled, act(ActDeleteVM, 1))
 }

@@ -1,6 +1,9 @@
 package job
 
-import "time"
+import (
+	"cmp"
+	"time"
+)
 
 // A request that was sent as its launch expired would make a VM that is in no budget. askMargin is for one on its way to
 // land, and for clocks that differ. AskTime is the least time for which a launch is asked for.
@@ -16,20 +19,26 @@ func (l *Launch) AskUntil() time.Time {
 
 // drive chooses the actions that bring a launch's VM into line with the record.
 func (d *decider) drive(l *Launch, s Sighting) {
-	if !l.Inserted && l.Operation == "" && !d.now.After(l.AskUntil()) {
+	if !l.Answered && l.Handle == "" && !d.now.After(l.AskUntil()) {
 		// Even for a launch that is given up: only the repeated request tells whether the first one landed.
-		d.act(ActInsert, l.Seat())
+		d.act(ActCreate, l.ID())
+	}
+	if s.VM.Owner != "" && s.VM.Owner != d.Key() && l.Retired != "" {
+		// The VM has been handed to another job, which answers for it from now on.
+		l.StoppedAt, l.DeleteError = cmp.Or(l.StoppedAt, d.now), ""
+		l.Gone = l.Claim != Unclaimed && !d.mayRun(l)
+		return
 	}
 	if l.Retired != "" {
 		d.tearDown(l, s)
 		return
 	}
 	if s.VM.State == VMRunning && s.VM.Sequence < l.Order.Sequence {
-		d.act(ActAssign, l.Seat())
+		d.act(ActAssign, l.ID())
 	}
 	// Google sends no event when a preempted VM is finally gone.
 	if (s.VM.State != VMRunning && s.VM.State != VMQueued) || l.Preempted {
-		d.unsettled = true
+		d.lookAgain = true
 	}
 }
 
@@ -37,18 +46,18 @@ func (d *decider) tearDown(l *Launch, s Sighting) {
 	if s.History.DeleteError != "" {
 		l.DeleteError = s.History.DeleteError
 	}
-	if s.VM.State == VMUnknown && l.Refusal.Kind != "" && l.Operation == "" && l.Claim == Voided {
+	if s.VM.State == VMUnknown && l.Refusal.Kind != "" && l.Handle == "" && l.Claim == Voided {
 		// Compute refused outright, and whatever made it refuse may also keep it from ever saying "absent".
 		l.Gone = true
 		return
 	}
 	if s.VM.Foreign {
 		// Never ours to delete. If it holds the claim, somebody took the label off, and it may be running the command.
-		l.Gone = l.Inserted && l.Claim == Voided
+		l.Gone = l.Answered && l.Claim == Voided
 		if l.Gone && l.gotVM() {
 			l.StoppedAt = l.StartedAt
 		}
-		d.unsettled = d.unsettled || !l.Gone
+		d.lookAgain = d.lookAgain || !l.Gone
 		return
 	}
 	switch s.VM.State {
@@ -57,25 +66,25 @@ func (d *decider) tearDown(l *Launch, s Sighting) {
 			break // Nothing shows that the launch made a VM, so one that holds its name may be somebody else's.
 		}
 		if !s.History.Deleting && min(d.since(s.History.DeleteFailedAt), d.since(l.DeleteRetriedAt)) >= d.policy.DeleteRetry {
-			d.act(ActDeleteVM, l.Seat())
+			d.act(ActDeleteVM, l.ID())
 			if l.DeleteError != "" {
-				// Saved, so that of many handlers one repeats it, even while the operations cannot be read.
+				// Saved, so that of many handlers one repeats it, even while the VM's history cannot be read.
 				l.DeleteRetriedAt = d.now
 				d.alert(AlertDeleteFailed)
 			}
 		}
 	case VMAbsent:
-		if s.Disk == Present && l.Inserted {
-			d.act(ActDeleteDisk, l.Seat())
+		if s.Remains == Present && l.Answered {
+			d.act(ActDeleteRemains, l.ID())
 		}
 		stopped := !l.gotVM() || !l.StoppedAt.IsZero()
-		l.Gone = s.Disk == Absent && l.Inserted && stopped && l.Claim != Unclaimed && !d.mayRun(l)
+		l.Gone = s.Remains == Absent && l.Answered && stopped && l.Claim != Unclaimed && !d.mayRun(l)
 	case VMStarting, VMStopping:
 		// Compute refuses to delete a VM that is changing.
 	}
 	if l.Gone {
 		l.DeleteError = ""
 	} else {
-		d.unsettled = true
+		d.lookAgain = true
 	}
 }

@@ -9,15 +9,12 @@ import (
 	"mayfly.dev/mayfly/internal/core/protocol"
 )
 
-// Entry returns what the job's own VMs have cost. An array and its tasks have none: its lanes do.
+// Entry returns what the job's own VMs have cost.
 func (r *Record) Entry(market placement.Market, now time.Time) ledger.Entry {
-	e := ledger.Entry{Version: protocol.Version, ID: r.ID, Name: r.Job.Name, Labels: r.Job.Labels}
-	if r.Lane != nil {
-		e.Array = r.Lane.Array
-	}
+	e := ledger.Entry{Version: protocol.Version, ID: r.ID, Array: r.WorksFor, Name: r.Job.Name, Labels: r.Job.Labels}
 	for i := range r.Launches {
 		l := &r.Launches[i]
-		if !l.gotVM() || r.IsTask() {
+		if !l.gotVM() {
 			continue
 		}
 		machine, _ := market.Catalog.Machine(l.Machine) // One that has left the catalog goes by its type and its own rate.
@@ -37,12 +34,11 @@ func (r *Record) Entry(market placement.Market, now time.Time) ledger.Entry {
 
 func (r *Record) ownSnapshotBytes() (bytes int64) {
 	for _, s := range r.Snapshots() {
-		// A lane's marks have no place, and stand for its tasks' snapshots.
-		if _, own := protocol.PlaceOf(r.ID, s.Prefix); own || r.Lane != nil {
+		if _, own := protocol.PlaceOf(r.ID, s.Prefix); own {
 			bytes += s.Bytes
 		}
 	}
-	return bytes
+	return bytes + r.lastProgress().Bytes
 }
 
 // traffic is what a launch's VMs had moved by their last report.
@@ -59,6 +55,9 @@ func (r *Record) traffic(l *Launch) (most protocol.Traffic) {
 		for _, s := range a.Report.Snapshots {
 			named += s.Bytes
 		}
+		for _, progress := range a.Report.Progress {
+			named += progress.Bytes
+		}
 	}
 	most.StorageBytes = cmp.Or(most.StorageBytes, named)
 	return most
@@ -73,7 +72,7 @@ func (r *Record) spans(l *Launch, m Metered, now time.Time) []ledger.Span {
 			continue
 		}
 		rest = ledger.Teardown
-		if !a.commandRan() {
+		if !a.CommandRan() {
 			if a.Outcome == "" {
 				rest = ledger.Boot
 			}
@@ -105,7 +104,7 @@ func (r *Record) spans(l *Launch, m Metered, now time.Time) []ledger.Span {
 
 // commandTime is when an attempt's command began, and when its results were saved or its VM went.
 func (a *Attempt) commandTime(l *Launch, now time.Time) (began, ended time.Time) {
-	// An earlier release's agent does not say when it began.
+	// A group's report has no CommandAt if its first node was halted before its own command began.
 	if a.Report.Ending != "" {
 		return cmp.Or(a.Report.CommandAt, a.Report.WrittenAt.Add(-a.worked())), a.Report.WrittenAt
 	}

@@ -26,8 +26,8 @@ func TestWhatALaunchsTimeWentOn(t *testing.T) {
 		}
 		return a
 	}
-	lane := attempt(OutcomeSucceeded, 100, 0, 990)
-	lane.Report.FailedWork = spec.Duration(200 * time.Second)
+	partlyFailed := attempt(OutcomeSucceeded, 100, 0, 990)
+	partlyFailed.Report.FailedWork = spec.Duration(200 * time.Second)
 	idle := attempt(OutcomeStopped, 100, 985, 990)
 	idle.Report.Ending = protocol.EndIdle
 	repeated := attempt(OutcomePreempted, 100, 700, 0)
@@ -48,11 +48,11 @@ func TestWhatALaunchsTimeWentOn(t *testing.T) {
 		"an agent whose clock is out": {[]Attempt{attempt(OutcomeSucceeded, -50, 0, 2000)}, map[ledger.Kind]float64{"useful": 1000}},
 		"a save after an idle spell":  {[]Attempt{idle}, map[ledger.Kind]float64{"boot": 100, "useful": 290, "failed": 600, "teardown": 10}},
 		"a save of the same bytes":    {[]Attempt{repeated}, map[ledger.Kind]float64{"boot": 100, "preempted": 900}},
-		"a lane whose tasks failed":   {[]Attempt{lane}, map[ledger.Kind]float64{"boot": 100, "useful": 690, "failed": 200, "teardown": 10}},
+		"some of its work failed":     {[]Attempt{partlyFailed}, map[ledger.Kind]float64{"boot": 100, "useful": 690, "failed": 200, "teardown": 10}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			offer := placement.Offer{Machine: "a3-highgpu-1g", Zone: "us-central1-a", Capacity: placement.Spot, USDPerHour: 1}
-			r := Record{Job: spec.Job{Idle: spec.Idle(10 * time.Minute)}, Attempts: test.attempts, Launches: []Launch{{
+			r := Record{Base: Base{Job: spec.Job{Idle: spec.Idle(10 * time.Minute)}, Attempts: test.attempts}, Launches: []Launch{{
 				Number: 1, Offer: offer, StartedAt: start, StoppedAt: at(1020), Metered: Metered{From: start, For: spec.Duration(1000 * time.Second)},
 			}}}
 			launches := r.Entry(placement.WholeMarket(), at(5000)).Launches
@@ -74,7 +74,7 @@ func TestALaunchPaysForDistanceAndForTheNAT(t *testing.T) {
 		return Attempt{Launch: launch, Report: protocol.Report{Traffic: protocol.Traffic{StorageBytes: storage * gib, InternetBytes: internet * gib}}}
 	}
 	uncounted := Attempt{Launch: 3, Report: protocol.Report{Start: protocol.Start{InputBytes: 30 * gib}, RestoredFrom: protocol.Snapshot{Bytes: 20 * gib}}}
-	r := Record{Attempts: []Attempt{moved(1, 500, 10), moved(2, 60, 0), moved(2, 100, 20), uncounted}}
+	r := Record{Base: Base{Attempts: []Attempt{moved(1, 500, 10), moved(2, 60, 0), moved(2, 100, 20), uncounted}}}
 	for i, zone := range []string{"us-central1-a", "europe-west4-a", "us-east4-a"} {
 		r.Launches = append(r.Launches, Launch{Number: i + 1, Offer: placement.Offer{Zone: zone}, StartedAt: start})
 	}

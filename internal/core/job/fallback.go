@@ -20,7 +20,7 @@ type Fallback struct {
 
 // failedFromUnverified reports whether run failed before it had made any progress from an unverified snapshot.
 func (a *Attempt) failedFromUnverified() bool {
-	runFailed := a.Outcome == OutcomeFailed && a.Report.Ending == protocol.EndFailed && a.commandRan()
+	runFailed := a.Outcome == OutcomeFailed && a.Report.Ending == protocol.EndFailed && a.CommandRan()
 	return runFailed && a.Report.RestoredFrom.Unverified && len(a.Report.Saves()) == 0
 }
 
@@ -75,4 +75,4 @@ func newFallback(suspect protocol.Snapshot, older []protocol.Snapshot) Fallback 
 }
 
 // failures counts those that use up the job's retries.
-func (r *Record) failures() int { return r.count(OutcomeFailed) - len(r.history().fallbacks) }
+func (r *Base) failures() int { return r.count(OutcomeFailed) - len(r.history().fallbacks) }

@@ -144,18 +144,18 @@ func TestAFallbackTakesItsWorkWithIt(t *testing.T) {
 		s.report(s.Record.LastLaunch, report)
 	}
 	run(protocol.EndPreempted, newer, older)
-	assert.Equal(t, 7*time.Hour, s.Record.workLeft())
+	assert.Equal(t, 7*time.Hour, s.Record.WorkLeft())
 	run(protocol.EndFailed)
-	assert.Equal(t, 9*time.Hour, s.Record.workLeft())
+	assert.Equal(t, 9*time.Hour, s.Record.WorkLeft())
 	run(protocol.EndFailed)
-	assert.Equal(t, 7*time.Hour, s.retried().Record.workLeft())
+	assert.Equal(t, 7*time.Hour, s.retried().Record.WorkLeft())
 }
 
 func TestAGroupGoesBackTogether(t *testing.T) {
 	s := newStory(t, spec.Job{Nodes: 2})
 	report := func(reports ...protocol.Report) {
 		for rank, own := range reports {
-			s.world[Seat{1, rank}] = s.reporting(1, own)
+			s.world[LaunchID{1, rank}] = s.reporting(1, own)
 		}
 		s.decide()
 	}
@@ -164,7 +164,7 @@ func TestAGroupGoesBackTogether(t *testing.T) {
 	late.Phase = protocol.PhaseSetup
 	report(late, ran(s.Record.Snapshots(), protocol.EndFailed))
 	for rank := range 2 {
-		order := s.Record.At(Seat{1, rank}).Order
+		order := s.Record.At(LaunchID{1, rank}).Order
 		assert.Equal(t, 2, order.Attempt)
 		assert.Equal(t, []string{"a"}, prefixes(order.Restore))
 	}
@@ -172,20 +172,4 @@ func TestAGroupGoesBackTogether(t *testing.T) {
 	report(protocol.Report{Ending: protocol.EndSucceeded}, protocol.Report{Ending: protocol.EndSucceeded, Unsaved: "Storage was down"})
 	_, err := s.Record.ToResumeFrom()
 	assert.ErrorContains(t, err, "Storage was down")
-}
-
-func TestATaskGoesBackByItsDocument(t *testing.T) {
-	task, document := spec.Job{ID: "sweep.0"}.WithDefaults(), protocol.Task{}
-	end := func(ending protocol.Ending, saved ...protocol.Snapshot) Progress {
-		document.Attempts = append(document.Attempts, protocol.TaskAttempt{Report: ran(ProgressOf(task, document).Restore, ending, saved...)})
-		return ProgressOf(task, document)
-	}
-	end(protocol.EndPreempted, unverified("b"), unverified("a"))
-	progress := end(protocol.EndFailed)
-	assert.False(t, progress.Over)
-	assert.Equal(t, []string{"a"}, prefixes(progress.Restore))
-	assert.Equal(t, []string{"b"}, prefixes(progress.PassedOver))
-	progress = end(protocol.EndFailed)
-	assert.True(t, progress.Over)
-	assert.Equal(t, []string{"b", "a"}, prefixes(progress.ForRetry))
 }

@@ -19,16 +19,16 @@ func (d *decider) follow(nodes []*Launch) {
 	}
 	wasWanted, down := first.wanted(), make([]bool, len(nodes))
 	for i, l := range nodes {
-		down[i] = !l.Gone && d.followVM(l, d.seen.Launches[l.Seat()])
+		down[i] = !l.Gone && d.followVM(l, d.seen.Launches[l.ID()])
 	}
 	d.startAttempt(first)
 	for i, l := range nodes {
-		switch s := d.seen.Launches[l.Seat()]; {
+		switch s := d.seen.Launches[l.ID()]; {
 		case l.Gone:
 		case s.Agent == nil:
 			// What the controller cannot read, the agent may be unable to write.
 			l.Silence = Silence{}
-			d.unsettled = true
+			d.lookAgain = true
 		case s.Agent.Claim == Claimed:
 			d.followAgent(l, s, down[i])
 		case s.Agent.Claim == Voided && l.Claim != Voided:
@@ -40,17 +40,18 @@ func (d *decider) follow(nodes []*Launch) {
 	if d.grouped() {
 		d.followGroup(nodes)
 	}
-	if runner := d.runner(); first.ForMove && first.gotVM() && wasWanted && !first.wanted() && runner != nil && runner != first {
-		d.pauseScouting(runner, d.policy.MaxBackoff) // It came and went, and billed; the next would too.
+	if runner := d.runner(); first.forMove() && first.gotVM() && wasWanted && !first.wanted() && runner != nil && runner != first {
+		// The VM that the job was to move to has billed and gone. The next would probably do the same.
+		d.pauseMoveSearch(runner, d.policy.MaxBackoff)
 	}
 }
 
 // followVM reports whether the launch's VM has run and is now down.
 func (d *decider) followVM(l *Launch, s Sighting) (down bool) {
 	hadVM := l.gotVM()
-	d.followCompute(l, s)
+	d.followCreation(l, s)
 	// Judged before the claim is looked at: that was read after the VM, which may have been created between.
-	down = l.Inserted && (s.VM.State == VMStopped || s.VM.State == VMAbsent)
+	down = l.Answered && (s.VM.State == VMStopped || s.VM.State == VMAbsent)
 	if down {
 		d.noteStopped(l, s)
 	}
@@ -58,7 +59,7 @@ func (d *decider) followVM(l *Launch, s Sighting) (down bool) {
 	down = down && l.gotVM()
 
 	if agent := s.Agent; agent != nil && agent.Claim == Claimed {
-		l.Claim, l.Inserted = Claimed, true
+		l.Claim, l.Answered = Claimed, true
 		// A VM that came and went unseen may have billed since it was asked for.
 		l.StartGuessed = l.StartGuessed || cmp.Or(l.StartedAt, s.VM.StartedAt).IsZero()
 		l.StartedAt, l.ClaimedAt = cmp.Or(l.StartedAt, s.VM.StartedAt, l.RequestedAt, d.now), cmp.Or(l.ClaimedAt, d.now)
@@ -79,23 +80,23 @@ func (d *decider) followVM(l *Launch, s Sighting) (down bool) {
 	return down
 }
 
-func (d *decider) followCompute(l *Launch, s Sighting) {
-	l.Operation = cmp.Or(l.Operation, s.Insert.Operation)
+func (d *decider) followCreation(l *Launch, s Sighting) {
+	l.Handle = cmp.Or(l.Handle, s.Creation.Handle)
 	l.Preempted = l.Preempted || !s.History.PreemptedAt.IsZero()
 	switch {
 	case l.StartGuessed && !s.VM.StartedAt.IsZero() && l.StoppedAt.IsZero():
 		l.StartedAt, l.StartGuessed = s.VM.StartedAt, false
-	case l.Inserted:
-	case s.VM.State == VMRunning || (s.VM.State == VMStopped && !s.VM.StartedAt.IsZero()) || (s.Insert.Done && s.Insert.Refusal.Kind == ""):
-		l.Inserted, l.StartedAt = true, cmp.Or(s.VM.StartedAt, s.Insert.DoneAt, d.now)
-		l.StartGuessed = cmp.Or(s.VM.StartedAt, s.Insert.DoneAt).IsZero()
-	case s.Insert.Done:
-		l.Inserted, l.Refusal = true, s.Insert.Refusal
+	case l.Answered:
+	case s.VM.State == VMRunning || (s.VM.State == VMStopped && !s.VM.StartedAt.IsZero()) || (s.Creation.Done && s.Creation.Refusal.Kind == ""):
+		l.Answered, l.StartedAt = true, cmp.Or(s.VM.StartedAt, s.Creation.DoneAt, d.now)
+		l.StartGuessed = cmp.Or(s.VM.StartedAt, s.Creation.DoneAt).IsZero()
+	case s.Creation.Done:
+		l.Answered, l.Refusal = true, s.Creation.Refusal
 	case s.VM.State == VMStarting || s.VM.State == VMQueued:
 		// However late, it may yet run and bill.
-	case (l.Operation == "" || s.Insert.Forgotten) && d.now.After(l.ExpiresAt) && (s.VM.State != VMUnknown || s.VM.Foreign):
+	case (l.Handle == "" || s.Creation.Forgotten) && d.now.After(l.ExpiresAt) && (s.VM.State != VMUnknown || s.VM.Foreign):
 		// No handler repeats the insert any more. Should one land even so, its claim is void and the sweep reaps it.
-		l.Inserted = true
+		l.Answered = true
 	}
 }
 
@@ -147,7 +148,7 @@ func (d *decider) followBoot(l *Launch) {
 		return
 	}
 	//mutant:void-claim
-	d.act(ActVoid, l.Seat())
+	d.act(ActVoid, l.ID())
 }
 
 // followVoid gives up a launch whose claim the controller has won.
@@ -161,14 +162,14 @@ func (d *decider) followVoid(l *Launch) {
 		part.Outcome = OutcomeStopped
 	case d.CancelRequested:
 		l.retire("the job was cancelled")
-	case !l.gotVM() && l.ForMove && l.Retired != "":
+	case !l.gotVM() && l.forMove() && l.Retired != "":
 		// It was called off, which says nothing of the offer.
 	case !l.gotVM():
 		l.retire("Compute created no VM")
 		d.noteRefusal(l)
 	case l.Preempted:
 		l.retire("the VM was preempted")
-	case l.ForMove && l.Retired != "":
+	case l.forMove() && l.Retired != "":
 	default:
 		d.alert(AlertSilentAgent)
 		l.retire(fmt.Sprintf("the agent did not report within %s of boot; check the image and the worker account's access to the data bucket",
@@ -200,7 +201,7 @@ func (d *decider) followAgent(l *Launch, s Sighting, down bool) {
 		d.endReported(l, a, s)
 	case down && s.History.Unread && !l.Preempted && d.since(l.StoppedAt) < historyPatience:
 		// It may have been a preemption, of which a job is allowed far more.
-		d.unsettled = true
+		d.lookAgain = true
 	case down:
 		if beat := s.Agent.Heartbeat; beat.Attempt == a.Number {
 			a.Report.Ran = max(a.Report.Ran, beat.Ran)
@@ -232,9 +233,12 @@ var outcomes = map[protocol.Ending]Outcome{
 	protocol.EndPreempted: OutcomePreempted,
 }
 
+// OutcomeOf returns what an agent's word for the end of an attempt means for the job.
+func OutcomeOf(ending protocol.Ending) Outcome { return cmp.Or(outcomes[ending], OutcomeLost) }
+
 func (d *decider) endReported(l *Launch, a *Attempt, s Sighting) {
-	a.Outcome, a.Message, a.EndedAt = cmp.Or(outcomes[a.Report.Ending], OutcomeLost), a.Report.Message, d.now
-	if a.Report.Ending == protocol.EndExpired && d.Job.Budget == 0 && !a.commandRan() {
+	a.Outcome, a.Message, a.EndedAt = OutcomeOf(a.Report.Ending), a.Report.Message, d.now
+	if a.Report.Ending == protocol.EndExpired && d.Job.Budget == 0 && !a.CommandRan() {
 		a.Outcome = OutcomeLost // Or nothing would bound how often it happens.
 	}
 	if a.Outcome == OutcomeLost && l.Preempted {
@@ -249,7 +253,7 @@ func (d *decider) endReported(l *Launch, a *Attempt, s Sighting) {
 
 func (d *decider) reusable(l *Launch, last protocol.Report) bool {
 	return (last.Ending == protocol.EndFailed || last.Ending == protocol.EndHalted) && !l.Preempted &&
-		d.since(last.WrittenAt) < reuseWindow && l.DeleteAt().Sub(d.now) > d.timeLeft()+runLimitAllowance/2
+		d.since(last.WrittenAt) < reuseWindow && l.DeleteAt().Sub(d.now) > d.TimeLeft()+RunLimitAllowance/2
 }
 
 func (d *decider) endUnreported(l *Launch, a *Attempt) {

@@ -178,7 +178,7 @@ func (d *decider) endGroup(a *Attempt) {
 	cause := a.Parts[rank]
 	a.Outcome, a.EndedAt, a.Parts = cause.Outcome, d.now, nil
 	a.Report.Ending, a.Report.ExitCode = cause.Report.Ending, cause.Report.ExitCode
-	if cause.Report.Ending == protocol.EndFailed && cause.commandRan() {
+	if cause.Report.Ending == protocol.EndFailed && cause.CommandRan() {
 		// It can fail so fast that the slowest node is halted before its own command has begun.
 		a.Report.Phase = cause.Report.Phase
 	}
@@ -232,7 +232,7 @@ func (r *Record) groupProgress(runner *Launch) (State, string) {
 	if i := slices.IndexFunc(nodes, func(l *Launch) bool { return !l.gotVM() }); i >= 0 {
 		return Provisioning, fmt.Sprintf("%d nodes: %s", len(nodes), r.launchProgress(nodes[i]))
 	}
-	state, message := Running, fmt.Sprintf("%s, on %d nodes", attemptProgress(a, runner), len(nodes))
+	state, message := Running, fmt.Sprintf("%s, on %d nodes", a.Progress(runner.Zone), len(nodes))
 	if a.Report.Phase == "" || a.Report.Phase == protocol.PhasePreparing {
 		state, message = Provisioning, fmt.Sprintf("attempt %d waits for its %d nodes in %s to boot and fetch what they need", a.Number, len(nodes), runner.Zone)
 	}

@@ -16,7 +16,7 @@ type KeepAdvice struct {
 }
 
 // keepAdvice returns nil until restoring the superseded checkpoints would take longer than a start.
-func (r *Record) keepAdvice(newest protocol.Snapshot) *KeepAdvice {
+func (r View) keepAdvice(newest protocol.Snapshot) *KeepAdvice {
 	last := r.lastAttempt()
 	if r.Job.Keep == spec.KeepNewest || newest.SupersededBytes <= 0 || last == nil {
 		return nil
@@ -25,12 +25,12 @@ func (r *Record) keepAdvice(newest protocol.Snapshot) *KeepAdvice {
 	if wasted <= r.startSeconds() {
 		return nil
 	}
-	usdPerHour := r.Launch(last.Launch).USDPerHour * float64(r.Job.VMs())
+	usdPerHour := r.Hosts[len(r.Hosts)-1].USDPerHour * float64(r.Job.VMs())
 	return &KeepAdvice{SupersededBytes: newest.SupersededBytes, Seconds: wasted, USD: wasted / time.Hour.Seconds() * usdPerHour}
 }
 
 // restoreSeconds goes by the job's latest restore that says something of the link's rate, or else by the rate that a budget allows for.
-func (r *Record) restoreSeconds(bytes int64) float64 {
+func (r View) restoreSeconds(bytes int64) float64 {
 	perByte := uploadPerGB.Seconds() / 1e9
 	for i, a := range r.Attempts {
 		restored, took := a.Report.RestoredFrom.Bytes, time.Duration(a.Report.Start.Restore)
@@ -45,11 +45,11 @@ func (r *Record) restoreSeconds(bytes int64) float64 {
 }
 
 // startSeconds is how long the job's latest start on a new VM took, less its restore.
-func (r *Record) startSeconds() float64 {
+func (r View) startSeconds() float64 {
 	took := placement.GoogleTiming.Restart.Seconds()
-	for _, a := range r.Attempts {
-		if !a.Report.Start.BootedAt.IsZero() && a.commandRan() {
-			start := coldStart(r.Launch(a.Launch), a.Report.Start)
+	for i, a := range r.Attempts {
+		if !a.Report.Start.BootedAt.IsZero() && a.CommandRan() {
+			start := coldStart(r.Hosts[i], a.Report.Start)
 			took = start.Create + start.Boot + start.Fetch + start.Setup
 		}
 	}

@@ -16,33 +16,34 @@ func (a *Attempt) worked() time.Duration {
 	return time.Duration(max(a.Report.Ran-a.Report.Start.Setup, 0))
 }
 
-func (a *Attempt) commandRan() bool {
+// CommandRan reports whether the attempt got past its setup.
+func (a *Attempt) CommandRan() bool {
 	return a.Report.Phase == protocol.PhaseRunning || a.Report.Phase == protocol.PhasePublishing
 }
 
 // lostWork is how long the command of an attempt that the cloud or a move ended ran after its last durable checkpoint.
-func (a *Attempt) lostWork(l *Launch) (lost time.Duration, known bool) {
+func (a *Attempt) lostWork(vmStoppedAt time.Time) (lost time.Duration, known bool) {
 	began := a.Report.CommandAt
 	switch {
 	case a.Outcome != OutcomePreempted && a.Outcome != OutcomeLost && a.Outcome != OutcomeMoved:
 		return 0, false
-	case !a.commandRan():
+	case !a.CommandRan():
 		return 0, true
 	case began.IsZero():
-		return 0, false // An earlier release's agent does not say.
+		return 0, false // The first node of a group was halted before its own command began.
 	}
 	ended := began.Add(a.worked())
 	if a.Report.Ending == "" {
 		// Only a heartbeat told how long it ran, and the VM went before the next.
-		ended = ended.Add(min(max(l.StoppedAt.Sub(ended), 0), protocol.HeartbeatInterval))
+		ended = ended.Add(min(max(vmStoppedAt.Sub(ended), 0), protocol.HeartbeatInterval))
 	}
 	return max(ended.Sub(a.SafeUntil(began)), 0), true
 }
 
 // SafeUntil returns the moment up to which the attempt's work is in a checkpoint, given when its command began.
 func (a *Attempt) SafeUntil(began time.Time) time.Time {
-	if saves := a.Report.Saves(); len(saves) > 0 && writtenAt(saves[0]).After(began) {
-		return writtenAt(saves[0])
+	if safe := a.Report.SafeTimes(); len(safe) > 0 && safe[0].After(began) {
+		return safe[0]
 	}
 	return began
 }
@@ -56,13 +57,13 @@ type stall struct {
 }
 
 // stall leaves out preemptions that came before the command ran: no job could have saved by then.
-func (r *Record) stall() (s stall) {
+func (r *Base) stall() (s stall) {
 	passedOver := r.history().passedOver
 	for _, a := range slices.Backward(r.Attempts) {
 		if a.madeProgress(passedOver) {
 			break
 		}
-		if a.Outcome == OutcomePreempted && a.commandRan() {
+		if a.Outcome == OutcomePreempted && a.CommandRan() {
 			s.preemptions, s.lost = s.preemptions+1, s.lost+a.worked()
 		}
 	}
@@ -71,7 +72,7 @@ func (r *Record) stall() (s stall) {
 
 // madeProgress reports whether the attempt saved anything new that the job has gone on with.
 func (a *Attempt) madeProgress(passedOver []Checkpoint) bool {
-	return slices.ContainsFunc(a.Report.Snapshots, func(s protocol.Snapshot) bool {
+	return len(a.Report.Progress) > 0 || slices.ContainsFunc(a.Report.Snapshots, func(s protocol.Snapshot) bool {
 		return !s.NoProgress && !slices.ContainsFunc(passedOver, func(c Checkpoint) bool { return c.Origin() == s.Origin() })
 	})
 }
@@ -89,7 +90,7 @@ const stallAdvice = "save checkpoints more often, or use capacity: on-demand"
 
 // warnOfStall is for an attempt that has just ended.
 func (d *decider) warnOfStall(a *Attempt) {
-	if s := d.stall(); a.Outcome == OutcomePreempted && a.commandRan() && s.preemptions >= stallWarning && !s.hopeless(d.policy) {
+	if s := d.stall(); a.Outcome == OutcomePreempted && a.CommandRan() && s.preemptions >= stallWarning && !s.hopeless(d.policy) {
 		a.Warning = fmt.Sprintf("%s; the job is stopped once that is %d times and %s, so %s", s, stallStop, spec.Duration(d.policy.StallLimit), stallAdvice)
 	}
 }
@@ -98,28 +99,4 @@ func (d *decider) warnOfStall(a *Attempt) {
 func (d *decider) canTurnToOnDemand() bool {
 	return d.Job.Deadline > 0 && d.now.Before(d.deadlineAt()) &&
 		slices.ContainsFunc(d.ranked(), func(e placement.Estimate) bool { return e.Capacity == placement.OnDemand })
-}
-
-// lostTooMany reports whether lost VMs have used up the job's allowance. A VM that a lane loses while it runs tasks counts
-// against those tasks, which each have their own. So a lane gives up only if it gets past no task, or loses VMs without end.
-func (d *decider) lostTooMany() bool {
-	if d.Lane == nil {
-		return d.count(OutcomeLost) > d.policy.MaxLost
-	}
-	var beforeTasks, duringTasks int
-	for _, a := range slices.Backward(d.Attempts) {
-		switch {
-		case a.Outcome != OutcomeLost:
-		case a.commandRan():
-			duringTasks++
-		default:
-			beforeTasks++
-		}
-		if a.madeProgress(nil) {
-			break
-		}
-	}
-	// Two tasks' worth, as the word that it got past the first may itself be lost.
-	mostDuringTasks := 2 * (d.policy.MaxLost + 1)
-	return beforeTasks > d.policy.MaxLost || duringTasks > mostDuringTasks || d.count(OutcomeLost) > mostLostByALane
 }

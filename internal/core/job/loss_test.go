@@ -56,7 +56,7 @@ func TestLostWork(t *testing.T) {
 			Ran: spec.Duration(700 * time.Second), Start: protocol.Start{Setup: spec.Duration(100 * time.Second)},
 		}}
 		change(&a.Report)
-		return a.status(&Launch{StoppedAt: began.Add(stopped)}).Lost
+		return a.status(Host{StoppedAt: began.Add(stopped)}).Lost
 	}
 	unchanged, cut := func(*protocol.Report) {}, func(r *protocol.Report) { r.Ending = "" }
 	assert.Equal(t, new(600.0), lost(OutcomePreempted, time.Hour, unchanged), "setup is no work")

@@ -68,7 +68,7 @@ func earliest(first time.Time, others ...time.Time) time.Time {
 	return first
 }
 
-// metered also answers for a VM that still runs, for a task's time on one, and for what an earlier release recorded.
+// metered also answers for a VM that still runs, and for what an earlier release recorded.
 func (r *Record) metered(l *Launch, now time.Time) Metered {
 	if l.Metered != (Metered{}) {
 		return l.Metered
@@ -114,8 +114,31 @@ func (r *Record) cost(now time.Time) float64 {
 		l := &r.Launches[i]
 		usd += time.Duration(r.metered(l, now).For).Hours() * l.USDPerHour
 	}
-	for _, lane := range r.Array.Lanes {
-		usd += lane.Meter.read(now)
+	return RoundUSD(usd)
+}
+
+// RoundUSD gives a cost the precision that a status shows.
+func RoundUSD(usd float64) float64 { return math.Round(usd*1e4) / 1e4 }
+
+// RunningCost holds a job's cost in a form that changes only when a VM starts or stops, so that a parent's record can keep it.
+type RunningCost struct {
+	USD        float64   `json:"usd"`
+	At         time.Time `json:"at,omitzero"`
+	USDPerHour float64   `json:"usd_per_hour,omitzero"`
+}
+
+// By returns the cost at a moment.
+func (c RunningCost) By(now time.Time) float64 {
+	return c.USD + max(now.Sub(c.At).Hours(), 0)*c.USDPerHour
+}
+
+// RunningCost returns the job's.
+func (r *Record) RunningCost() (c RunningCost) {
+	for _, l := range r.Launches {
+		if l.gotVM() && l.StoppedAt.IsZero() {
+			c.At, c.USDPerHour = l.StartedAt.Add(placement.LeastBilled), c.USDPerHour+l.USDPerHour
+		}
 	}
-	return math.Round(usd*1e4) / 1e4
+	c.USD = r.cost(c.At)
+	return c
 }

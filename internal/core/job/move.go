@@ -16,62 +16,67 @@ const repayments = 1
 
 // considerMove looks for a better VM for a job with a deadline, and has the job save once there is one.
 func (d *decider) considerMove(runner *Launch, a *Attempt) {
-	next := d.findLaunch(func(l *Launch) bool { return l != runner && l.ForMove && l.wanted() })
+	next := d.findLaunch(func(l *Launch) bool { return l != runner && l.forMove() && l.wanted() })
 	movable := a != nil && a.Report.Phase == protocol.PhaseRunning && runner.Retired == "" && d.hasSaved()
 	switch {
 	case runner.Order.Move:
 	case next != nil && (!movable || (next.Capacity == placement.OnDemand && next.USDPerHour > runner.USDPerHour && !d.mustTurn(runner, d.outlook(d.ranked())))):
 		next.retire("the move is off")
-	case next != nil && next.gotVM() && next.FirstLook:
+	case next != nil && next.gotVM() && next.Purpose == ToProbeFirst:
 		next.retire("it has shown that there is room")
-		d.pauseScouting(runner, d.policy.SecondLook)
-		d.Scouting.Promising = append(slices.Clip(d.Scouting.Promising), next.Key())
+		d.pauseMoveSearch(runner, d.policy.SecondLook)
+		d.MoveSearch.Promising = append(slices.Clip(d.MoveSearch.Promising), next.Key())
 	case next != nil && next.gotVM():
 		runner.Order.Move, runner.MoveTo = true, next.Key()
 		runner.Order.Sequence++
-		if next.Scout {
+		if next.isProbe() {
 			next.retire("it has shown that there is room")
 		}
-	case next == nil && movable && !d.now.Before(d.Scouting.RetryAt) && d.findLaunch(func(l *Launch) bool { return l != runner && l.awaitsVoid() }) == nil:
-		d.scout(runner)
+	case next == nil && movable && !d.now.Before(d.MoveSearch.RetryAt) && d.findLaunch(func(l *Launch) bool { return l != runner && l.awaitsVoid() }) == nil:
+		d.launchForMove(runner)
 	}
 }
 
-func (d *decider) scout(runner *Launch) {
+func (d *decider) launchForMove(runner *Launch) {
 	ranked := d.ranked()
 	o := d.outlook(ranked)
 	for _, e := range d.betterThan(runner, ranked, o) {
-		if slices.Contains(d.Scouting.Refused, e.Key()) {
+		if slices.Contains(d.MoveSearch.Refused, e.Key()) {
 			continue
 		}
-		firstLook := e.Capacity == placement.Spot && !slices.Contains(d.Scouting.Promising, e.Key())
+		firstLook := e.Capacity == placement.Spot && !slices.Contains(d.MoveSearch.Promising, e.Key())
 		// While the runner ties up the budget, a VM can be paid for only to see that there is room.
 		life, funded := d.fund(e, ranked)
-		scout := firstLook || (!funded && life.Hours()*e.USDPerHour < d.usdToFinish(e)+e.StartUSD)
-		if scout && d.purse().free+rounding < d.scoutUSD(e.Offer) {
+		probe := firstLook || (!funded && life.Hours()*e.USDPerHour < d.usdToFinish(e)+e.StartUSD)
+		if probe && d.funds().free+rounding < d.probeUSD(e.Offer) {
 			continue
 		}
-		if scout {
+		if probe {
 			life = leastRunLimit
 		}
 		l := d.launch(e.Offer, life)
-		l.ForMove, l.Scout, l.FirstLook = true, scout, firstLook
-		if !scout {
+		switch {
+		case firstLook:
+			l.Purpose = ToProbeFirst
+		case probe:
+			l.Purpose = ToProbe
+		default:
+			l.Purpose = ToMove
 			d.standBy(l)
 		}
 		return
 	}
-	if len(d.Scouting.Refused) > 0 {
-		d.pauseScouting(runner, d.policy.MaxBackoff)
+	if len(d.MoveSearch.Refused) > 0 {
+		d.pauseMoveSearch(runner, d.policy.MaxBackoff)
 	}
 }
 
-// pauseScouting ends a round, and is over in time for a turn to on-demand.
-func (d *decider) pauseScouting(runner *Launch, pause time.Duration) {
+// pauseMoveSearch ends a round, and is over in time for a turn to on-demand.
+func (d *decider) pauseMoveSearch(runner *Launch, pause time.Duration) {
 	if o := d.outlook(d.ranked()); runner.Capacity == placement.Spot && o.fallback != nil && o.slack > -d.timing().Margin {
 		pause = min(pause, max(o.slack, d.policy.FirstBackoff))
 	}
-	d.Scouting = Search{RetryAt: d.now.Add(pause), Promising: d.Scouting.Promising}
+	d.MoveSearch = Search{RetryAt: d.now.Add(pause), Promising: d.MoveSearch.Promising}
 }
 
 // mustTurn reports whether a preemption would now make the job late, and a move to on-demand would still be in time.
@@ -126,7 +131,7 @@ func (d *decider) leaveIfTooDear(runner *Launch, a *Attempt) {
 
 // hasSaved reports whether the job has shown that it checkpoints. Another job's checkpoint does not.
 func (r *Record) hasSaved() bool {
-	return slices.ContainsFunc(r.Snapshots(), func(s protocol.Snapshot) bool {
+	return r.lastProgress() != (protocol.Progress{}) || slices.ContainsFunc(r.Snapshots(), func(s protocol.Snapshot) bool {
 		return s.IsCheckpoint() && !slices.ContainsFunc(r.Sources.Snapshots, func(source protocol.Snapshot) bool { return source.Origin() == s.Origin() })
 	})
 }

@@ -13,21 +13,13 @@ import (
 type Observation struct {
 	// BeganAt is when the first read was sent. A handler can stand still for minutes after any of them.
 	BeganAt time.Time
-	// Cancel is set when the look was caused by a request to cancel.
-	Cancel bool
-	// Indexed is set once this handler has written the job's index entry.
-	Indexed bool
-	// Removed says why a new job cannot run, if data that it needs has been removed.
-	Removed string
+	News
 	// Gate is read only for a job that is Gated.
 	Gate     Gate
-	Launches map[Seat]Sighting
-	// Drop is set when the look was caused by a request to cancel some of a lane's tasks.
-	Drop []int
+	Launches map[LaunchID]Sighting
 	// Others is read only for a job that is Waiting, and Ledger for one that is Asking.
 	Others *Others
 	Ledger *admission.Ledger
-	Array  ArraySighting
 	// Lessons are what jobs have lately learnt of the offers.
 	Lessons []placement.Lesson
 }
@@ -35,27 +27,29 @@ type Observation struct {
 // Sighting is what was seen of one launch. The fields must be read in this order: a VM that
 // finishes between a read of its report and a read of Compute would look lost.
 type Sighting struct {
-	Insert  Insert
-	VM      VM
-	History History
-	Disk    Presence
+	Creation Creation
+	VM       VM
+	History  History
+	// Remains is whether anything is left that bills, such as a disk. It is read only once the VM is absent.
+	Remains Presence
 	// Agent is nil when any of the agent's objects could not be read.
 	Agent *Agent
-	// Unasked means that Compute was not asked, as the look was caused by another node.
+	// Unasked means that the provider was not asked, as the look was caused by another VM.
 	Unasked bool
 }
 
-// Insert is what is known of the request for a VM.
-type Insert struct {
-	Operation string
-	// Forgotten means that Compute does not know the operation; it keeps them for as little as an hour.
+// Creation is what is known of the request for a VM.
+type Creation struct {
+	// Handle is the provider's name for the request.
+	Handle string
+	// Forgotten means that the provider no longer knows the handle. Compute keeps one for as little as an hour.
 	Forgotten bool
 	Done      bool
 	DoneAt    time.Time
 	Refusal   Refusal
 }
 
-// VMState is Compute's status of a VM, reduced to what matters here.
+// VMState is the provider's status of a VM, reduced to what matters here.
 type VMState int
 
 // The VM states.
@@ -71,27 +65,28 @@ const (
 	VMQueued
 )
 
-// VM is what Compute says of a launch's VM.
+// VM is what the provider says of a launch's VM.
 type VM struct {
 	State     VMState
 	StartedAt time.Time
 	StoppedAt time.Time
-	// Sequence is that of the assignment in the VM's metadata.
+	// Sequence is that of the assignment that the VM has, and Owner is that assignment's job.
 	Sequence int
+	Owner    protocol.Key
 	// Foreign means that a VM has the name but not the deployment's label. Its state stays unknown.
 	Foreign bool
 }
 
-// History is what Compute's operations say has happened to a VM. It outlives the VM.
+// History is what the provider says has happened to a VM. It outlives the VM.
 type History struct {
-	// Unread means that the operations could not be listed.
+	// Unread means that it could not be read.
 	Unread      bool
 	PreemptedAt time.Time
 	// Cause names another event that ended the VM, such as a host error.
 	Cause     string
 	DeletedAt time.Time
 	Deleting  bool
-	// DownAt is when the first operation began that ended the VM, preemptions aside. Deleted means that it was a delete,
+	// DownAt is when the first thing began that ended the VM, preemptions aside. Deleted means that it was a delete,
 	// which finds the VM running. The others tell of it afterwards.
 	DownAt  time.Time
 	Deleted bool
@@ -119,7 +114,7 @@ type Agent struct {
 	HeardAt time.Time
 }
 
-// RefusalKind sorts Compute's refusals by what to do next.
+// RefusalKind sorts a provider's refusals by what to do next.
 type RefusalKind string
 
 // The kinds of refusal.

@@ -77,8 +77,6 @@ func DefaultPolicy(market placement.Market) Policy {
 const (
 	// After so many preemptions with no new checkpoint a job is warned, and past the StallLimit stopped.
 	stallWarning, stallStop = 3, 5
-	// mostLostByALane ends a lane whose every task takes its VM down.
-	mostLostByALane = 100
 	// partialBackoffs is how many times MaxBackoff a search may pause after a round that has cost money.
 	partialBackoffs = 6
 	// preemptionNotice is the only length that Compute offers besides none.
@@ -89,8 +87,8 @@ const (
 	notableLife = time.Hour
 	// softOff is the most that a preempted guest gets to shut down.
 	softOff = 30 * time.Second
-	// runLimitAllowance is added to the job's time for booting, fetching, restoring and publishing.
-	runLimitAllowance = time.Hour
+	// RunLimitAllowance is added to the job's time for booting, fetching, restoring and publishing.
+	RunLimitAllowance = time.Hour
 	// saveAllowance is how long a cancelled job may spend on its last upload.
 	saveAllowance = 3 * time.Minute
 	// historyPatience is how long the cause of a VM's end is waited for.

@@ -14,11 +14,9 @@ func (r *Record) progress(policy Policy) (State, string) {
 	l := r.runner()
 	switch {
 	case r.Waiting():
-		return Queued, r.Wait.message(policy)
-	case r.IsArray():
-		return r.arrayProgress()
-	case l == nil && !r.Hold.Since.IsZero():
-		return Queued, r.Hold.message()
+		return Queued, r.Wait.Message(policy)
+	case l == nil && r.AtGate.waits():
+		return Queued, r.AtGate.message()
 	case l == nil && r.Asking():
 		return Queued, "waiting in the queue: " + cmp.Or(r.Share.Why, "its request is being entered")
 	case l == nil:
@@ -28,7 +26,7 @@ func (r *Record) progress(policy Policy) (State, string) {
 	}
 	state, message := Provisioning, r.launchProgress(l)
 	if a := r.liveAttempt(l); a != nil && a.Report.Phase != "" && a.Report.Phase != protocol.PhasePreparing {
-		state, message = Running, attemptProgress(a, l)
+		state, message = Running, a.Progress(l.Zone)
 	}
 	switch {
 	case r.CancelRequested:
@@ -83,7 +81,8 @@ func (r *Record) launchProgress(l *Launch) string {
 	return message
 }
 
-func attemptProgress(a *Attempt, l *Launch) string {
+// Progress says what a live attempt is doing.
+func (a *Attempt) Progress(zone string) string {
 	doing := "running"
 	switch a.Report.Phase {
 	case protocol.PhaseSetup:
@@ -91,7 +90,7 @@ func attemptProgress(a *Attempt, l *Launch) string {
 	case protocol.PhasePublishing:
 		doing = "uploading its artifacts"
 	}
-	message := fmt.Sprintf("attempt %d is %s in %s", a.Number, doing, l.Zone)
+	message := fmt.Sprintf("attempt %d is %s in %s", a.Number, doing, zone)
 	if path := a.Report.Resumed(); path != "" {
 		message += ", from checkpoint " + path
 	}

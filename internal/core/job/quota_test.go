@@ -28,12 +28,12 @@ func threeNodes(t *testing.T, regions ...string) *story {
 func (s *story) refuseLastNode(refusal Refusal) {
 	launch, last := s.Record.LastLaunch, s.Record.Job.Nodes-1
 	for rank := range last {
-		s.world[Seat{launch, rank}] = Sighting{VM: VM{State: VMRunning, StartedAt: s.now}, Agent: &Agent{Claim: Voided}}
+		s.world[LaunchID{launch, rank}] = Sighting{VM: VM{State: VMRunning, StartedAt: s.now}, Agent: &Agent{Claim: Voided}}
 	}
-	s.world[Seat{launch, last}] = Sighting{Insert: Insert{Done: true, Refusal: refusal}, VM: VM{State: VMAbsent}, Disk: Absent, Agent: &Agent{Claim: Voided}}
+	s.world[LaunchID{launch, last}] = Sighting{Creation: Creation{Done: true, Refusal: refusal}, VM: VM{State: VMAbsent}, Remains: Absent, Agent: &Agent{Claim: Voided}}
 	s.decide()
 	for rank := range last {
-		s.world[Seat{launch, rank}] = Sighting{VM: VM{State: VMAbsent}, Disk: Absent, Agent: &Agent{Claim: Voided}}
+		s.world[LaunchID{launch, rank}] = Sighting{VM: VM{State: VMAbsent}, Remains: Absent, Agent: &Agent{Claim: Voided}}
 	}
 	s.after(2 * time.Minute)
 }

@@ -2,7 +2,6 @@ package job
 
 import (
 	"cmp"
-	"fmt"
 	"maps"
 	"slices"
 	"time"
@@ -12,57 +11,78 @@ import (
 	"mayfly.dev/mayfly/internal/core/spec"
 )
 
+// Spent is what a retry takes over of a job's cost.
+type Spent struct {
+	USD float64
+	// MarginUSD is what its VMs may have cost beyond that, if they bill as they shut down.
+	MarginUSD float64
+}
+
 // Retried returns the job that repeats this one. If there can be none, the error is spec.Problems.
 func (r *Record) Retried(asked spec.Reference, market placement.Market, publishedAt, now time.Time) (protocol.Submission, error) {
-	fresh, budget, spent := asked.Fresh, cmp.Or(asked.Budget, r.Job.Budget), r.cost(now)
-	margin := r.margin()
-	if fresh {
-		spent, margin = 0, 0
-	}
-	var least float64
-	for i, offer := range market.Offers(r.Job.Need()) {
-		if usd := spent + margin + float64(r.Job.VMs())*market.Timing.LeastUSD(offer.Offer); i == 0 || usd < least {
-			least = usd
-		}
-	}
-	if r.Reason == ReasonBudget && !fresh {
-		least = max(least, float64(r.Job.Budget)+0.01)
-	}
+	return r.Successor(asked, Spent{r.cost(now), r.margin()}, market, publishedAt)
+}
+
+// CheckRepeatable returns spec.Problems if the job's state allows no such retry.
+func (r *Base) CheckRepeatable(asked spec.Reference) error {
 	switch {
-	case r.Lane != nil:
-		return protocol.Submission{}, r.OnlyALane("retry")
 	case !r.State.Final():
-		return protocol.Submission{}, problem("job %q is still %s; wait for it or cancel it, then retry", r.ID, r.State)
-	case r.State == Succeeded && !fresh:
-		return protocol.Submission{}, problem("job %q succeeded, so there is nothing to go on with; a fresh retry (--fresh) repeats it from its start", r.ID)
-	case r.IsTask() && r.Job.Budget > 0 && asked.Budget == 0:
-		return protocol.Submission{}, problem("the budget of %s is that of its whole array; retry the array, or give this task a --budget of its own", r.ID)
-	case budget > 0 && !fresh && !r.Released:
-		return protocol.Submission{}, problem("a VM of job %q may still be spending its budget; run \"mayfly wait %[1]s\", then retry", r.ID)
-	case budget > 0 && float64(budget) < least:
-		return protocol.Submission{}, problem("a retry of job %q starts with %s spent, and must pay for a VM to boot and save; give it a --budget of at least %s",
-			r.ID, spec.AtLeast(spent), spec.AtLeast(least))
+		return spec.Problemf("job %q is still %s; wait for it or cancel it, then retry", r.ID, r.State)
+	case r.State == Succeeded && !asked.Fresh:
+		return spec.Problemf("job %q succeeded, so there is nothing to go on with; a fresh retry (--fresh) repeats it from its start", r.ID)
+	default:
+		return nil
 	}
-	submission := protocol.Submission{Job: r.Job, PublishedAt: publishedAt, Retry: protocol.Retry{Of: r.ID, Fresh: fresh}, Task: r.Task}
-	submission.Job.ID, submission.Job.Budget = spec.RetryID(r.ID), budget
-	submission.Version = protocol.VersionFor(submission.Job)
-	if !fresh {
-		submission.Retry.SpentUSD, submission.Retry.MarginUSD = spent, margin
+}
+
+// Successor is the part of a retry that is the same for every kind of record.
+func (r *Base) Successor(asked spec.Reference, spent Spent, market placement.Market, publishedAt time.Time) (protocol.Submission, error) {
+	if asked.Fresh {
+		spent = Spent{}
 	}
-	if !fresh && r.begun() {
+	if err := cmp.Or(r.CheckRepeatable(asked), r.checkRetryBudget(asked, spent, market)); err != nil {
+		return protocol.Submission{}, err
+	}
+	next := r.Job
+	next.ID, next.Budget = spec.RetryID(r.ID), cmp.Or(asked.Budget, r.Job.Budget)
+	submission := protocol.NewSubmission(next, publishedAt)
+	submission.Membership = r.Membership.ForRetry()
+	submission.Retry = protocol.Retry{Of: r.ID, Fresh: asked.Fresh, SpentUSD: spent.USD, MarginUSD: spent.MarginUSD}
+	if !asked.Fresh && r.Begun() {
 		submission.Retry.Continues = true
-		submission.Retry.Snapshots, submission.Retry.Worked = r.history().forRetry(), spec.Duration(r.workForRetry())
+		submission.Retry.Snapshots, submission.Retry.Worked = r.ForRetry(), spec.Duration(r.workForRetry())
 	}
-	if !fresh && r.IsArray() {
-		submission.Retry.Only, submission.Retry.Earlier = r.Array.Undone, r.Lineage()
-		submission.Retry.TaskTimes = r.taskTimes()
-	}
-	submission.Sources = r.sourcesFor(submission.Retry)
+	submission.Sources = r.SourcesFor(submission.Retry)
 	return submission, nil
 }
 
-// sourcesFor returns what a retry keeps of the job's sources. One that waits anew has no need of what those in after gave before.
-func (r *Record) sourcesFor(retry protocol.Retry) protocol.Sources {
+func (r *Base) checkRetryBudget(asked spec.Reference, spent Spent, market placement.Market) error {
+	budget := cmp.Or(asked.Budget, r.Job.Budget)
+	if budget == 0 {
+		return nil
+	}
+	if !asked.Fresh && !r.Released {
+		return spec.Problemf("a VM of job %q may still be spending its budget; run \"mayfly wait %[1]s\", then retry", r.ID)
+	}
+	var least float64
+	for i, offer := range market.Offers(r.Job.Need()) {
+		usd := spent.USD + spent.MarginUSD + float64(r.Job.VMs())*market.Timing.LeastUSD(offer.Offer)
+		if i == 0 || usd < least {
+			least = usd
+		}
+	}
+	if r.Reason == ReasonBudget && !asked.Fresh {
+		least = max(least, float64(r.Job.Budget)+0.01)
+	}
+	if float64(budget) < least {
+		return spec.Problemf("a retry of job %q starts with %s spent, and must pay for a VM to boot and save; give it a --budget of at least %s",
+			r.ID, spec.AtLeast(spent.USD), spec.AtLeast(least))
+	}
+	return nil
+}
+
+// SourcesFor returns what a retry keeps of the job's sources. One that waits anew has no need of what those in after gave before.
+func (r *Base) SourcesFor(retry protocol.Retry) protocol.Sources {
 	sources := r.Sources
 	if retry.Continues {
 		return sources
@@ -78,42 +98,18 @@ func (r *Record) sourcesFor(retry protocol.Retry) protocol.Sources {
 	return sources
 }
 
-// begun reports whether the job, or one that it continues, has done anything with its inputs.
-func (r *Record) begun() bool {
-	// A retry that an earlier release made shows it only by what it took over.
-	tookOver := len(r.Retry.Snapshots) > 0 || r.Retry.Only.Len(r.Job.Tasks()) < r.Job.Tasks()
-	hasInputs := r.Wait.Over || len(r.Job.After) == 0
-	switch {
-	case r.Retry.Continues || (tookOver && hasInputs):
-		return true
-	case r.IsArray():
-		return len(r.Array.Lanes) > 0 && !r.Array.NoneBegun
-	default:
-		return slices.ContainsFunc(r.Attempts, func(a Attempt) bool {
-			return a.Report.Phase == protocol.PhaseSetup || a.commandRan() || len(a.Report.Snapshots) > 0
-		})
-	}
-}
+// HasInputs reports whether the job has been given what it takes from those in its after.
+func (r *Base) HasInputs() bool { return r.Wait.Over || len(r.Job.After) == 0 }
 
-// RetriedTask is Retried for a task, whose own record lacks what holds for its whole array.
-// Earlier holds its documents in the arrays that this one repeats, newest first.
-func (r *Record) RetriedTask(array *Record, earlier []protocol.Task, asked spec.Reference, market placement.Market, publishedAt, now time.Time) (protocol.Submission, error) {
-	task := *r
-	task.Job.After = array.Job.After
-	for _, document := range earlier {
-		before := judgeTask(r.Job, document, now)
-		if !before.begun() {
-			continue
-		}
-		task.Retry.Continues = true
-		// A lane hands these on when it takes the task, which none may have done.
-		if len(task.Attempts) == 0 && len(task.Sources.Snapshots) == 0 {
-			task.Sources.Snapshots = before.history().forRetry()
-		}
+// Begun reports whether the job, or one that it continues, has done anything with its inputs.
+func (r *Base) Begun() bool {
+	// A retry that an earlier release made does not say that it continues, and shows it only by what it took over.
+	if r.Retry.Continues || r.ChildrenBegun || (len(r.Retry.Snapshots) > 0 && r.HasInputs()) {
+		return true
 	}
-	submission, err := task.Retried(asked, market, publishedAt, now)
-	submission.Sources = array.sourcesFor(submission.Retry)
-	return submission, err
+	return slices.ContainsFunc(r.Attempts, func(a Attempt) bool {
+		return a.Report.Phase == protocol.PhaseSetup || a.CommandRan() || len(a.Report.Snapshots) > 0
+	})
 }
 
 // margin is what the job's VMs may have cost beyond its cost, if Compute bills them as they shut down.
@@ -124,16 +120,13 @@ func (r *Record) margin() float64 {
 			usd += max(l.mostCost(l.StoppedAt.Sub(l.StartedAt))-time.Duration(r.metered(&l, l.StoppedAt).For).Hours()*l.USDPerHour, 0)
 		}
 	}
-	for _, lane := range r.Array.Lanes {
-		usd += max(lane.MostUSD-lane.Meter.USD, 0)
-	}
 	return usd
 }
 
 // CheckRetry refuses to pass this job, a retry, off as a retry on other terms.
-func (r *Record) CheckRetry(asked spec.Reference) error {
+func (r *Base) CheckRetry(asked spec.Reference) error {
 	if asked.Budget > 0 && asked.Budget != r.Job.Budget {
-		return problem("job %q already repeats %q with another budget, and is untouched; once it is over, retry %[1]q", r.ID, r.Retry.Of)
+		return spec.Problemf("job %q already repeats %q with another budget, and is untouched; once it is over, retry %[1]q", r.ID, r.Retry.Of)
 	}
 	if r.Retry.Fresh == asked.Fresh {
 		return nil
@@ -142,9 +135,5 @@ func (r *Record) CheckRetry(asked spec.Reference) error {
 	if r.Retry.Fresh {
 		from = "its start"
 	}
-	return problem("job %q already repeats %q from %s, and is untouched; once it is over, retry %[1]q", r.ID, r.Retry.Of, from)
-}
-
-func problem(format string, args ...any) error {
-	return spec.Problems{{Message: fmt.Sprintf(format, args...)}}
+	return spec.Problemf("job %q already repeats %q from %s, and is untouched; once it is over, retry %[1]q", r.ID, r.Retry.Of, from)
 }

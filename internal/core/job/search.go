@@ -19,7 +19,7 @@ type Search struct {
 	Refused []string `json:"refused,omitempty"`
 	// Barred holds those whose refusal will not pass by itself. They are asked again, but never waited for.
 	Barred []string `json:"barred,omitempty"`
-	// Promising holds those in which a scout has found room, and that have not been refused since.
+	// Promising holds those in which a probe has found room, and that have not been refused since.
 	Promising []string `json:"promising,omitempty"`
 	// Hopeful is set when some refusal in this round may pass by itself.
 	Hopeful bool `json:"hopeful,omitzero"`
@@ -40,7 +40,7 @@ type Search struct {
 
 // ranked returns the offers that the job may have and can pay for, best first.
 func (d *decider) ranked() []placement.Estimate {
-	return d.fitForATask(d.affordable(d.policy.Market.Rank(d.Job.Need(), d.Workload(d.timing()), d.lessons(), d.now)))
+	return d.usefulOffers(d.affordable(d.policy.Market.Rank(d.Job.Need(), d.Workload(d.timing()), d.lessons(), d.now)))
 }
 
 // round returns the offers to ask for, in order.
@@ -61,7 +61,7 @@ func (d *decider) round(ranked []placement.Estimate) []placement.Estimate {
 		likely = d.worthAsking(ranked, likely)
 	}
 	if a := d.lastAttempt(); a != nil && d.Search.Round == 0 {
-		// What a scout has just found comes first, whatever older news says, or the job would move to where it was.
+		// What a probe has just found comes first, whatever older news says, or the job would move to where it was.
 		if i := slices.IndexFunc(ranked, func(e placement.Estimate) bool { return e.Key() == d.Launch(a.Launch).MoveTo }); i >= 0 {
 			likely = slices.Insert(slices.Clone(likely), 0, ranked[i])
 		}
@@ -165,6 +165,7 @@ func (d *decider) launch(offer placement.Offer, life time.Duration) *Launch {
 	}
 	l.ExpiresAt = d.now.Add(time.Duration(l.QueueWait) + d.policy.CreateTimeout)
 	for l.Rank = range d.Job.VMs() {
+		l.Name = d.Node(l.ID()).VMName("").Short()
 		d.Launches = append(d.Launches, l)
 	}
 	return d.Launch(l.Number)
@@ -192,8 +193,8 @@ func (d *decider) noteRefusal(l *Launch) {
 		refusal.Kind = RefusedSetup
 	}
 	s := &d.Search
-	if l.ForMove && l.Order.Attempt == 0 {
-		s = &d.Scouting
+	if l.forMove() && l.Order.Attempt == 0 {
+		s = &d.MoveSearch
 	}
 	if refusal.Kind == RefusedStockout {
 		d.learn(l, placement.SoldOut, 0)

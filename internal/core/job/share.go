@@ -2,13 +2,11 @@ package job
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
 	"time"
 
 	"mayfly.dev/mayfly/internal/core/admission"
 	"mayfly.dev/mayfly/internal/core/placement"
-	"mayfly.dev/mayfly/internal/core/spec"
 )
 
 // Share is a job's part of the operator's caps. It has one from before it asks for a VM until its last is gone, and gives
@@ -19,7 +17,7 @@ type Share struct {
 	Why     string    `json:"why,omitzero"`
 	// FirstLaunch is the first that its money pays for.
 	FirstLaunch int `json:"first_launch,omitzero"`
-	// Yielding means that a lane is to give it back, once the tasks that it has begun are over.
+	// Yielding means that a job which works for another is to give it back, once the work that it has begun is over.
 	Yielding bool `json:"yielding,omitzero"`
 }
 
@@ -29,20 +27,7 @@ func (r *Record) Asking() bool { return r.Share.Open && !r.Share.Granted }
 // Beyond says why the caps could never admit the job, or is empty.
 func (r *Record) Beyond(policy Policy) string {
 	d := decider{Record: *r, policy: policy}
-	return cmp.Or(policy.Caps.Unlabelled(r.Job.Labels), policy.Caps.Beyond(d.request()), d.tooSlow())
-}
-
-// tooSlow says why an array cannot meet its deadline under the cap, or is empty.
-func (d *decider) tooSlow() string {
-	gpus := d.policy.Caps.For(d.Job.Labels).GPUs
-	if !d.IsArray() || d.Job.Deadline == 0 || gpus == 0 || d.Job.GPU[0].Count == 0 {
-		return ""
-	}
-	atOnce := max(min(d.Job.GPU[0].Fitting(gpus), d.Job.Parallel), 1)
-	if turns := (d.Job.Tasks()-1)/atOnce + 1; (d.Job.Deadline-spec.Duration(d.timing().Restart))/spec.Duration(turns) < d.Job.Work {
-		return fmt.Sprintf("deadline: %s is impossible, as the cap of %d GPUs runs %d tasks at once, and %d of %s take %d turns", d.Job.Deadline, gpus, atOnce, d.Job.Tasks(), d.Job.Work, turns)
-	}
-	return ""
+	return cmp.Or(policy.Caps.Unlabelled(r.Job.Labels), policy.Caps.Beyond(d.request()))
 }
 
 // request is for the dearest VM that the job expects to have, for as long as it may.
@@ -50,7 +35,7 @@ func (d *decider) request() admission.Request {
 	caps, vms := d.policy.Caps, float64(d.Job.VMs())
 	r := admission.Request{
 		Ticket: d.Share.Ticket + 1, Open: true, Value: caps.ValueOf(d.Job.Labels), Priority: d.Job.Priority, Since: d.SubmittedAt, Spent: d.Share.Spent,
-		Elastic: d.Lane != nil,
+		Elastic: d.WorksFor != "",
 	}
 	for _, gpu := range d.Job.GPU {
 		r.GPUs = max(r.GPUs, gpu.Count*d.Job.VMs())
@@ -65,14 +50,22 @@ func (d *decider) request() admission.Request {
 		expected = slices.MaxFunc(ranked, func(a, b placement.Estimate) int { return cmp.Compare(a.USDPerHour, b.USDPerHour) }).Offer
 	}
 	const cent = 0.01
-	r.USD = vms*min((d.fullLife(expected)+d.timing().Overrun).Hours()*expected.USDPerHour, d.budgetPurse().left) + cent
+	r.USD = vms*min((d.fullLife(expected)+d.timing().Overrun).Hours()*expected.USDPerHour, d.budgetFunds().left) + cent
 	return r
 }
 
-// admitted reports whether the job may look for a VM, and else puts it in the queue. None of its VMs may be billing.
-func (d *decider) admitted() bool {
-	if !d.policy.Caps.Any() || d.Search.Abandoned || d.now.Before(d.Search.RetryAt) {
-		return true
+// needsShare reports whether the job must have a share before it goes on with its search.
+func (d *decider) needsShare() bool {
+	return d.policy.Caps.Any() && !d.Search.Abandoned && !d.now.Before(d.Search.RetryAt)
+}
+
+// admitted reports whether the job may look for a VM.
+func (d *decider) admitted() bool { return !d.needsShare() || d.Share.Granted }
+
+// followQueue asks for a share, and takes it once the ledger has granted it. None of the job's VMs may be billing.
+func (d *decider) followQueue() {
+	if !d.needsShare() {
+		return
 	}
 	if d.Share.Yielding || (d.Share.Granted && d.Share.USD > 0 && len(d.ranked()) == 0) {
 		d.giveBack()
@@ -81,26 +74,26 @@ func (d *decider) admitted() bool {
 		d.Share, d.asked = Share{Request: d.request(), AskedAt: d.now}, true
 	}
 	if d.Share.Granted {
-		return true
+		return
 	}
 	if why := d.policy.Caps.Beyond(d.Share.Request); why != "" {
 		d.finish(Failed, ReasonQuota, why)
-		return false
+		return
 	}
 	if d.seen.Ledger == nil {
-		return false
+		return
 	}
 	entry := d.seen.Ledger.Entries[d.ID]
 	if entry.Ticket != d.Share.Ticket {
-		return false
+		return
 	}
-	if d.Share.Why = entry.Why; entry.Granted {
+	d.Share.Why = entry.Why
+	if entry.Granted {
 		d.Share.Granted, d.Share.USD, d.Share.FirstLaunch = true, entry.USD, d.LastLaunch+1
 		if !d.Search.Since.IsZero() {
 			d.Search.Since = d.Search.Since.Add(max(d.since(d.Share.AskedAt), 0)) // That was no search for capacity.
 		}
 	}
-	return entry.Granted
 }
 
 func (d *decider) noteYield() {
@@ -114,9 +107,9 @@ func (d *decider) giveBack() {
 	d.Share, d.asked = Share{Request: admission.Request{Ticket: d.Share.Ticket + 1, Value: d.Share.Value, Spent: d.spend()}}, true
 }
 
-// reviewShare gives back what the job no longer needs, and reports whether the ledger must hear of it.
-func (d *decider) reviewShare(allGone bool) (rings bool) {
-	idle := allGone && (d.State.Final() || d.now.Before(d.Search.RetryAt) || !d.Hold.Since.IsZero())
+// reviewShare gives back what the job no longer needs.
+func (d *decider) reviewShare(allGone bool) {
+	idle := allGone && (d.State.Final() || d.now.Before(d.Search.RetryAt) || d.AtGate.waits())
 	switch billing := d.findLaunch((*Launch).mayBill); {
 	case d.Share.Open && (idle || !d.policy.Caps.Any()):
 		d.giveBack()
@@ -125,11 +118,12 @@ func (d *decider) reviewShare(allGone bool) (rings bool) {
 		d.Share, d.asked = Share{Request: d.request(), FirstLaunch: billing.Number}, true
 		d.Share.Granted = true
 	}
+}
+
+// hasNewsForQueue reports whether the ledger must hear of the job's request.
+func (d *decider) hasNewsForQueue() bool {
 	behind := d.seen.Ledger != nil && d.seen.Ledger.Entries[d.ID].Ticket < d.Share.Ticket
-	if rings = d.policy.Caps.Any() && (d.asked || behind || (d.Released && d.Share.Ticket > 0)); rings {
-		d.act(ActRing, Seat{})
-	}
-	return rings
+	return d.policy.Caps.Any() && (d.asked || behind || (d.Released && d.Share.Ticket > 0))
 }
 
 // spend is the most that the VMs which have stopped can have cost. Months are split at midnight UTC.

@@ -43,7 +43,7 @@ func TestAnOutageIsNotAFailedBoot(t *testing.T) {
 
 func TestAFailedReadStartsTheCountOfSilenceAgain(t *testing.T) {
 	s := newStory(t, spec.Job{}).report(1, running).sweeps(9)
-	readable := s.world[Seat{Launch: 1}]
+	readable := s.world[LaunchID{Launch: 1}]
 	s.see(1, Sighting{VM: readable.VM}).sweeps(3)
 	s.see(1, readable).expect(Running)
 }

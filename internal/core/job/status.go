@@ -3,7 +3,6 @@ package job
 import (
 	"cmp"
 	"maps"
-	"math"
 	"slices"
 	"strings"
 	"time"
@@ -52,13 +51,11 @@ type Status struct {
 	Nodes    int      `json:"nodes"`
 	Priority int      `json:"priority"`
 	After    []string `json:"after"`
-	// Tasks is set for an array, and Task for one of its tasks.
-	Tasks *TasksStatus `json:"tasks"`
-	Task  *TaskStatus  `json:"task"`
+	protocol.ArrayStatus
 }
 
 // OwnCostUSD is CostUSD without what a retry has taken over. Unlike CostUSD, it can be added up over jobs.
-func (s Status) OwnCostUSD() float64 { return max(math.Round((s.CostUSD-s.PriorCostUSD)*1e4)/1e4, 0) }
+func (s Status) OwnCostUSD() float64 { return max(RoundUSD(s.CostUSD-s.PriorCostUSD), 0) }
 
 // AttemptStatus is the public view of an attempt.
 type AttemptStatus struct {
@@ -101,74 +98,106 @@ type ColdStart struct {
 // seconds is for spans between different clocks, of which a short one could come out negative.
 func seconds(d time.Duration) float64 { return float64(max(d, 0).Milliseconds()) / 1000 }
 
-func coldStart(l *Launch, start protocol.Start) ColdStart {
+func coldStart(l Host, start protocol.Start) ColdStart {
 	c := ColdStart{Fetch: seconds(time.Duration(start.Fetch)), Restore: seconds(time.Duration(start.Restore)), Setup: seconds(time.Duration(start.Setup))}
-	if !start.BootedAt.IsZero() {
+	if !start.BootedAt.IsZero() && !l.StartedAt.IsZero() {
 		c.Create, c.Boot = seconds(l.StartedAt.Sub(l.RequestedAt)), seconds(start.BootedAt.Sub(l.StartedAt))
 	}
 	return c
 }
 
+// Host is the VM on which an attempt ran. Of a VM that was not the job's own, only the offer is known.
+type Host struct {
+	placement.Offer
+	RequestedAt, StartedAt, PreemptedAt, StoppedAt time.Time
+}
+
+// View is a record of any kind at a moment, with the figures that each kind works out in its own way.
+type View struct {
+	*Base
+	At time.Time
+	// Hosts has one for each attempt.
+	Hosts    []Host
+	CostUSD  float64
+	WorkLeft time.Duration
+}
+
+// View returns the record at a moment.
+func (r *Record) View(now time.Time) View {
+	view := View{Base: &r.Base, At: now, CostUSD: r.cost(now), WorkLeft: r.WorkLeft()}
+	for _, a := range r.Attempts {
+		l := r.Launch(a.Launch)
+		view.Hosts = append(view.Hosts, Host{l.Offer, l.RequestedAt, l.StartedAt, l.PreemptedAt, l.StoppedAt})
+	}
+	return view
+}
+
 // Status returns the public view of the record at a moment.
 func (r *Record) Status(dataBucket string, now time.Time) Status {
-	url := func(prefix string) *string { return new(spec.ObjectURL{Bucket: dataBucket, Name: prefix}.String()) }
-	s := Unrecorded(r.ID, r.State, r.Message, r.SubmittedAt)
-	s.Name, s.GPU, s.Reason, s.Released = r.Job.Name, r.Job.GPU.String(), orNull(r.Reason), r.Released
-	s.FinishedAt, s.Logs, s.LogDir = orNull(r.FinishedAt), url(protocol.JobLogPrefix(r.ID)), url(protocol.JobLogDirPrefix(r.ID))
-	maps.Copy(s.Labels, r.Job.Labels)
-
-	s.CostUSD, s.PriorCostUSD, s.RetryOf = r.cost(now), r.Retry.SpentUSD, orNull(r.Retry.Of)
-	s.BudgetUSD, s.Deadline = orNull(r.Job.Budget), r.deadlineStatus(now)
+	s := r.View(now).Status(dataBucket)
 	for _, l := range r.Launches {
 		if l.DeleteError != "" {
 			s.Message += "; its VM still bills, as deleting it failed and is being retried: " + l.DeleteError
 		}
 	}
+	return s
+}
+
+// Status returns the part of the public view that is the same for every kind of record.
+func (r View) Status(dataBucket string) Status {
+	s := Unrecorded(r.ID, r.State, r.Message, r.SubmittedAt)
+	s.Name, s.GPU, s.Reason, s.Released = r.Job.Name, r.Job.GPU.String(), OrNull(r.Reason), r.Released
+	s.FinishedAt, s.Nodes, s.Priority = OrNull(r.FinishedAt), r.Job.VMs(), r.Job.Priority
+	s.After, s.ArrayStatus = append(s.After, r.Job.After...), r.Shown(r.Job.Env)
+	maps.Copy(s.Labels, r.Job.Labels)
+
+	s.CostUSD, s.PriorCostUSD, s.RetryOf = r.CostUSD, r.Retry.SpentUSD, OrNull(r.Retry.Of)
+	s.BudgetUSD, s.Deadline = OrNull(r.Job.Budget), r.deadlineStatus(r.WorkLeft, r.At)
 	h := r.history()
-	for _, a := range r.Attempts {
-		attempt := a.status(r.Launch(a.Launch))
-		attempt.Fallback = orNull(h.fallbacks[a.Number])
+	for i, a := range r.Attempts {
+		attempt := a.status(r.Hosts[i])
+		attempt.Fallback = OrNull(h.fallbacks[a.Number])
 		s.Attempts = append(s.Attempts, attempt)
 	}
-	if newest := newestCheckpoint(snapshotsOf(h.usable)); newest != nil {
-		s.Checkpoint, s.CheckpointAge = new(newest.ForShow()), new(seconds(cmp.Or(r.FinishedAt, now).Sub(writtenAt(*newest))))
+	if newest := newestCheckpoint(snapshotsOf(h.usable)); newest != nil && !r.Kind.HasChildren() {
+		s.Checkpoint, s.CheckpointAge = new(newest.ForShow()), new(seconds(cmp.Or(r.FinishedAt, r.At).Sub(writtenAt(*newest))))
 		s.KeepAdvice = r.keepAdvice(*newest)
 	}
 	// A signalled command's exit code says nothing about the job, least of all a 0.
 	if a := r.lastAttempt(); a != nil && (r.State == Succeeded || r.Reason == ReasonExit) {
 		s.ExitCode = a.Report.ExitCode
 	}
+	s.Logs, s.LogDir = r.address(dataBucket, protocol.JobLogPrefix(r.ID)), r.address(dataBucket, protocol.JobLogDirPrefix(r.ID))
 	if r.State == Succeeded {
-		s.Artifacts = url(protocol.ArtifactPrefix(r.ID, len(r.Attempts)))
-	}
-	s.Nodes, s.Priority, s.After, s.Task = r.Job.VMs(), r.Job.Priority, append(s.After, r.Job.After...), r.taskStatus()
-	if r.IsArray() {
-		// Each prefix ends at the dot before a task's index.
-		s.Tasks, s.Checkpoint, s.CheckpointAge = r.tasksStatus(), nil, nil
-		for _, prefix := range []*string{s.Logs, s.LogDir, s.Artifacts} {
-			if prefix != nil {
-				*prefix = strings.TrimSuffix(strings.TrimSuffix(*prefix, "/0/"), "/") + "."
-			}
-		}
+		s.Artifacts = r.address(dataBucket, protocol.ArtifactPrefix(r.ID, len(r.Attempts)))
 	}
 	s.Data = r.dataStatus()
 	r.hideRemoved(&s)
 	return s
 }
 
-func (a *Attempt) status(l *Launch) AttemptStatus {
+// address returns that of a prefix in the job's folder. For a record with children it ends at the dot that follows its ID.
+func (r *Base) address(dataBucket, prefix string) *string {
+	if r.Kind.HasChildren() {
+		top, _, _ := strings.Cut(prefix, "/")
+		prefix = top + "/" + r.ID + "."
+	}
+	return new(spec.ObjectURL{Bucket: dataBucket, Name: prefix}.String())
+}
+
+func (a *Attempt) status(l Host) AttemptStatus {
 	s := AttemptStatus{
 		Number: a.Number, Zone: l.Zone, Capacity: l.Capacity, Machine: l.Machine, USDPerHour: l.USDPerHour,
-		Outcome: orNull(a.Outcome), ExitCode: a.Report.ExitCode, Message: a.Message,
-		StartedAt: a.StartedAt, EndedAt: orNull(a.EndedAt),
-		Restored: orNull(a.Report.Resumed()), Image: orNull(a.Report.Image.Reference), Warnings: a.Report.Warnings,
-		VMImage: orNull(a.Report.VMImage), ColdStart: coldStart(l, a.Report.Start),
-		CommandAt: orNull(a.Report.CommandAt), Sigterm: orNull(a.Report.Sigterm), Node: a.Node,
+		Outcome: OrNull(a.Outcome), ExitCode: a.Report.ExitCode, Message: a.Message,
+		StartedAt: a.StartedAt, EndedAt: OrNull(a.EndedAt),
+		Restored: OrNull(a.Report.Resumed()), Image: OrNull(a.Report.Image.Reference), Warnings: a.Report.Warnings,
+		VMImage: OrNull(a.Report.VMImage), ColdStart: coldStart(l, a.Report.Start),
+		CommandAt: OrNull(a.Report.CommandAt), Sigterm: OrNull(a.Report.Sigterm), Node: a.Node,
 	}
 	if a.Warning != "" {
 		s.Warnings = append(slices.Clip(s.Warnings), a.Warning)
 	}
-	if lost, known := a.lostWork(l); known {
+	if lost, known := a.lostWork(l.StoppedAt); known {
 		s.Lost = new(seconds(lost))
 	}
 	return s
@@ -182,7 +211,8 @@ func Unrecorded(id string, state State, message string, at time.Time) Status {
 	}
 }
 
-func orNull[T comparable](value T) *T {
+// OrNull returns nil for the zero value, which a status shows as null.
+func OrNull[T comparable](value T) *T {
 	var zero T
 	if value == zero {
 		return nil

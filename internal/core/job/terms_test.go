@@ -71,7 +71,7 @@ func TestUnsavedWorkUsesUpTheSlackAndThenTheJobMoves(t *testing.T) {
 	assert.Equal(t, s.now.Add(30*time.Minute), *status.NextAt)
 
 	s.now = s.now.Add(31 * time.Minute)
-	s.report(1, report).expect(Running, act(ActInsert, 2))
+	s.report(1, report).expect(Running, act(ActCreate, 2))
 	assert.Equal(t, placement.OnDemand, s.newest().Capacity)
 	assert.False(t, s.Record.Launch(1).Order.Move, "not before the new VM exists")
 	s.report(2, protocol.Report{}).expect(Running, act(ActAssign, 1))
@@ -84,9 +84,9 @@ func TestUnsavedWorkUsesUpTheSlackAndThenTheJobMoves(t *testing.T) {
 func TestACheckpointInTimeCallsTheMoveOff(t *testing.T) {
 	s := newStory(t, dueIn(12))
 	report := s.work(1, hours(2.6), 1)
-	s.expect(Running, act(ActInsert, 2))
+	s.expect(Running, act(ActCreate, 2))
 	report.Snapshots = append([]protocol.Snapshot{{Path: "new", WrittenAt: s.now}}, report.Snapshots...)
-	s.world[Seat{Launch: 2}] = s.reporting(2, protocol.Report{})
+	s.world[LaunchID{Launch: 2}] = s.reporting(2, protocol.Report{})
 	s.report(1, report).expect(Running, act(ActDeleteVM, 2))
 }
 
@@ -97,7 +97,7 @@ func TestAJobWithNoCheckpointIsNeverMovedAndGoesOnWhenLate(t *testing.T) {
 	s.now = s.now.Add(3 * time.Hour)
 	s.report(1, report).expect(Running)
 	assert.False(t, s.Record.Pace.Late)
-	s.vanish(1, History{PreemptedAt: s.now}).expect(Provisioning, act(ActInsert, 2))
+	s.vanish(1, History{PreemptedAt: s.now}).expect(Provisioning, act(ActCreate, 2))
 	assert.Equal(t, placement.OnDemand, s.newest().Capacity)
 	assert.Contains(t, s.Record.Message, "can no longer meet its deadline")
 }
@@ -106,9 +106,9 @@ func TestARestoreThatFallsBackTakesWorkWithIt(t *testing.T) {
 	s := newStory(t, dueIn(40))
 	saved := s.work(1, hours(3), 1, 2).Snapshots
 	s.vanish(1, History{PreemptedAt: s.now})
-	assert.Equal(t, 8*time.Hour, s.Record.workLeft())
+	assert.Equal(t, 8*time.Hour, s.Record.WorkLeft())
 	s.report(2, protocol.Report{Phase: protocol.PhaseRunning, CommandAt: s.now, Restored: saved[1].Path})
-	assert.Equal(t, 9*time.Hour, s.Record.workLeft())
+	assert.Equal(t, 9*time.Hour, s.Record.WorkLeft())
 }
 
 func TestEachRunLimitComesFromTheMoneyLeft(t *testing.T) {
@@ -117,14 +117,13 @@ func TestEachRunLimitComesFromTheMoneyLeft(t *testing.T) {
 	require.InDelta(t, price, s.newest().USDPerHour, 0)
 	assert.InDelta(t, 179*60, time.Duration(s.newest().RunLimit).Seconds(), 1)
 	assert.WithinDuration(t, s.now.Add(174*time.Minute), s.newest().Order.StopAt, time.Second)
-	assert.Equal(t, protocol.TermsVersion, s.Record.Version)
 
 	// A VM that has failed could run on to its limit, so its successor waits for the money.
 	report := s.work(1, hours(1), 1)
 	report.Ending = protocol.EndBroken
 	s.report(1, report).expect(Queued, act(ActDeleteVM, 1))
 	assert.Contains(t, s.Record.Message, "budget")
-	s.vanish(1, History{}).expect(Provisioning, act(ActInsert, 2))
+	s.vanish(1, History{}).expect(Provisioning, act(ActCreate, 2))
 	assert.InDelta(t, 118*60, time.Duration(s.newest().RunLimit).Seconds(), 1)
 
 	report = s.work(2, spec.Duration(s.newest().Order.StopAt.Sub(s.now)), 1)
@@ -140,7 +139,7 @@ func TestEachRunLimitComesFromTheMoneyLeft(t *testing.T) {
 	require.ErrorContains(t, err, "--budget of at least $20.14")
 	retry, err := s.Record.Retried(spec.Reference{Budget: 4 * price}, s.policy.Market, s.now, s.now)
 	require.NoError(t, err)
-	s.Record, s.world = NewRecord(retry), map[Seat]Sighting{}
+	s.Record, s.world = NewRecord(retry), map[LaunchID]Sighting{}
 	assert.InDelta(t, 64*60, time.Duration(s.decide().newest().RunLimit).Seconds(), 2, "a minute is kept back for each earlier VM")
 }
 
@@ -156,10 +155,10 @@ func TestAJobWhoseBudgetIsTiedUpScoutsBeforeItMoves(t *testing.T) {
 	job.Budget, job.Timeout = 1000, hours(100)
 	s := newStory(t, job)
 	report := s.work(1, hours(2.6), 1)
-	assert.Equal(t, spec.Duration(leastRunLimit), s.expect(Running, act(ActInsert, 2)).newest().RunLimit)
+	assert.Equal(t, spec.Duration(leastRunLimit), s.expect(Running, act(ActCreate, 2)).newest().RunLimit)
 	s.report(2, protocol.Report{}).expect(Running, act(ActAssign, 1), act(ActDeleteVM, 2)).vanish(2, History{})
 	report.Ending = protocol.EndMoved
-	s.report(1, report).vanish(1, History{}).expect(Provisioning, act(ActInsert, 3))
+	s.report(1, report).vanish(1, History{}).expect(Provisioning, act(ActCreate, 3))
 	assert.Equal(t, placement.OnDemand, s.newest().Capacity)
 	assert.Greater(t, s.newest().RunLimit, hours(9))
 }
@@ -171,7 +170,7 @@ func TestFlexWaitsInOneQueueEachRoundAndCanBeCancelled(t *testing.T) {
 	s.refuse(soldOut).expect(Queued, act(ActSleep, 0)).after(time.Minute)
 	assert.NotEqual(t, first, s.newest().Zone)
 
-	waiting := Sighting{Insert: Insert{Operation: "op"}, VM: VM{State: VMQueued}, Agent: &Agent{}}
+	waiting := Sighting{Creation: Creation{Handle: "op"}, VM: VM{State: VMQueued}, Agent: &Agent{}}
 	s.see(2, waiting).after(29 * time.Minute).expect(Provisioning)
 	assert.Contains(t, s.Record.Message, "flex-start queue")
 	s.cancel, waiting.Agent = true, &Agent{Claim: Voided}
@@ -189,7 +188,7 @@ func TestAMoveGoesWhereItsScoutFoundRoom(t *testing.T) {
 	require.False(t, s.Record.Launch(2).Order.Move, "one look is not enough")
 	s.report(4, protocol.Report{}).vanish(4, History{})
 	report.Ending = protocol.EndMoved
-	s.report(2, report).vanish(2, History{}).expect(Provisioning, act(ActInsert, 5))
+	s.report(2, report).vanish(2, History{}).expect(Provisioning, act(ActCreate, 5))
 	assert.Equal(t, cheapest, s.newest().Key())
 }
 
@@ -228,7 +227,7 @@ func TestAJobThatSpotKeepsFailingTurnsToOnDemand(t *testing.T) {
 
 func TestAWaitForTheBudgetsReturnEnds(t *testing.T) {
 	s := newStory(t, spec.Job{Budget: 10})
-	stuck := Sighting{Insert: Insert{Operation: "op"}, VM: VM{State: VMStarting}, Agent: &Agent{Claim: Voided}}
+	stuck := Sighting{Creation: Creation{Handle: "op"}, VM: VM{State: VMStarting}, Agent: &Agent{Claim: Voided}}
 	s.see(1, stuck).expect(Queued)
 	assert.Contains(t, s.Record.Message, "giving up after")
 	assert.Equal(t, ReasonInfrastructure, s.after(12*time.Hour).Record.Reason)

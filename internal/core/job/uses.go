@@ -9,48 +9,34 @@ import (
 )
 
 // Code returns the object that holds the job's workdir, or "" if that is not among the data bucket's uploads.
-func (r *Record) Code(dataBucket string) string {
-	if use, ok := addressed(r.Job.Workdir, dataBucket); ok && use.Kind == protocol.Code {
-		return use.Prefix
+func (r *Base) Code(dataBucket string) string {
+	if uses := protocol.UsesAt(r.Job.Workdir, dataBucket); len(uses) == 1 && uses[0].Kind == protocol.Code {
+		return uses[0].Prefix
 	}
 	return ""
 }
 
-func addressed(address, dataBucket string) (protocol.Use, bool) {
-	url, err := spec.ParseObjectURL(address)
-	if err != nil || url.Bucket != dataBucket {
-		return protocol.Use{}, false
-	}
-	return protocol.UseOf(url.Name)
-}
-
 // Uses returns the code, and the data of other jobs, that this job or a retry of it would read.
-func (r *Record) Uses(dataBucket string) (uses []protocol.Use) {
+func (r *Base) Uses(dataBucket string) (uses []protocol.Use) {
 	addresses := []string{r.Job.Workdir}
 	for _, byName := range []map[string]string{r.Job.Inputs, r.Job.Mounts, r.Sources.Artifacts} {
 		addresses = append(addresses, slices.Sorted(maps.Values(byName))...)
 	}
 	for _, address := range addresses {
-		if use, ok := addressed(address, dataBucket); ok {
-			uses = append(uses, use)
-		} else if arrays, ok := protocol.AddressedArrays(address); ok {
-			for _, array := range arrays {
-				uses = append(uses, protocol.Use{Job: array, Kind: protocol.Artifacts})
-			}
-		}
+		uses = append(uses, protocol.UsesAt(address, dataBucket)...)
 	}
 	uses = append(uses, r.TakenOver()...)
-	// The tasks that an array's retry does not repeat are still shown as its own, and the rest go on from their snapshots.
-	for _, array := range r.Retry.Earlier {
+	// What a retry does not repeat is still shown as its own, and the rest goes on from the earlier snapshots.
+	for _, earlier := range r.Retry.Earlier {
 		for _, kind := range []protocol.DataKind{protocol.Logs, protocol.Snapshots, protocol.Artifacts} {
-			uses = append(uses, protocol.Use{Job: array, Kind: kind})
+			uses = append(uses, protocol.Use{Job: earlier, Kind: kind})
 		}
 	}
 	return uses
 }
 
 // WideUses returns the kinds of which the job has an address that spans every job's folder.
-func (r *Record) WideUses(dataBucket string) (kinds []protocol.DataKind) {
+func (r *Base) WideUses(dataBucket string) (kinds []protocol.DataKind) {
 	for _, byName := range []map[string]string{r.Job.Inputs, r.Job.Mounts} {
 		for _, address := range slices.Sorted(maps.Values(byName)) {
 			if url, err := spec.ParseObjectURL(address); err == nil && url.Bucket == dataBucket {
@@ -62,7 +48,7 @@ func (r *Record) WideUses(dataBucket string) (kinds []protocol.DataKind) {
 }
 
 // FromAfter returns what the job takes from those in its after, by the IDs that its file gives.
-func (r *Record) FromAfter() (uses []protocol.Use) {
+func (r *Base) FromAfter() (uses []protocol.Use) {
 	for _, id := range r.Job.SourceJobs() {
 		if slices.Contains(r.Job.After, id) {
 			uses = append(uses, protocol.Use{Job: id, Kind: protocol.Artifacts})
@@ -76,8 +62,8 @@ func (r *Record) FromAfter() (uses []protocol.Use) {
 
 // MayBeGiven returns what of another job's data this one has yet to take. If it ended before it began, that is what its
 // retry would be given.
-func (r *Record) MayBeGiven(owner string) (uses []protocol.Use) {
-	if r.Wait.Over && (!r.State.Final() || r.State == Succeeded || r.begun()) {
+func (r *Base) MayBeGiven(owner string) (uses []protocol.Use) {
+	if r.Wait.Over && (!r.State.Final() || r.State == Succeeded || r.Begun()) {
 		return nil
 	}
 	for _, use := range r.FromAfter() {
@@ -92,7 +78,7 @@ func (r *Record) MayBeGiven(owner string) (uses []protocol.Use) {
 }
 
 // UsesOf returns what of another job's data must stay for this one.
-func (r *Record) UsesOf(owner *Record, dataBucket string) []protocol.Use {
+func (r *Base) UsesOf(owner *Base, dataBucket string) []protocol.Use {
 	uses := slices.Concat(r.Uses(dataBucket), r.MayBeGiven(owner.ID))
 	if r.Waiting() && slices.Contains(r.Job.After, r.Job.ResumeFrom) && protocol.OwnerOf(r.Job.ResumeFrom) != owner.ID {
 		// It may have claimed snapshots that the awaited job took over, and not yet have them in its record.
@@ -108,7 +94,7 @@ func (r *Record) UsesOf(owner *Record, dataBucket string) []protocol.Use {
 }
 
 // TakenOver returns the snapshots of other jobs that this one started from.
-func (r *Record) TakenOver() (uses []protocol.Use) {
+func (r *Base) TakenOver() (uses []protocol.Use) {
 	for _, snapshot := range slices.Concat(r.Sources.Snapshots, r.Retry.Snapshots) {
 		if use, ok := protocol.UseOf(snapshot.Prefix); ok {
 			uses = append(uses, use)
@@ -119,7 +105,7 @@ func (r *Record) TakenOver() (uses []protocol.Use) {
 
 // HandsOn reports whether a job that resumes from this one can still be given what this one took over.
 // Once it is removed, that takes a job which waits for its snapshots.
-func (r *Record) HandsOn() bool {
+func (r *Base) HandsOn() bool {
 	return !r.Data.Removed() || slices.ContainsFunc(r.Data.Spared, func(spared protocol.Use) bool {
 		return spared.Kind == protocol.Snapshots && spared.Prefix == ""
 	})
@@ -127,7 +113,7 @@ func (r *Record) HandsOn() bool {
 
 // DoWithout takes note of data that is gone before the job has started. It drops the snapshots that were only there
 // to fall back on. If the job cannot run without the rest, it says why.
-func (r *Record) DoWithout(gone []protocol.Use, dataBucket string) (why string) {
+func (r *Base) DoWithout(gone []protocol.Use, dataBucket string) (why string) {
 	isGone := func(s protocol.Snapshot) bool {
 		return slices.ContainsFunc(gone, func(use protocol.Use) bool { return use.Prefix == s.Prefix })
 	}
@@ -146,13 +132,4 @@ func (r *Record) DoWithout(gone []protocol.Use, dataBucket string) (why string) 
 		}
 	}
 	return ""
-}
-
-// failForRemovedData ends a new job before anything of it has begun.
-func (d *decider) failForRemovedData() {
-	if d.seen.Removed != "" && !d.State.Final() {
-		d.finish(Failed, ReasonDependency, d.seen.Removed)
-		d.TurnedAway = true
-		d.Array.Undone = d.Retry.Only
-	}
 }

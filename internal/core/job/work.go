@@ -24,10 +24,10 @@ type workDone struct {
 	byOrigin          map[string]time.Duration
 }
 
-func (r *Record) workDone() workDone {
+func (r *Base) workDone() workDone {
 	inherited := time.Duration(r.Retry.Worked)
 	w := workDone{latest: inherited, inherited: inherited, byOrigin: map[string]time.Duration{}}
-	// A lane, and an earlier release's agent, tell only the path of what they restored.
+	// An earlier release's agent tells only the path of what they restored.
 	byPath := map[string]time.Duration{}
 	for _, a := range r.Attempts {
 		report := &a.Report
@@ -36,12 +36,17 @@ func (r *Record) workDone() workDone {
 		}
 		// A restore may have fallen back, or found nothing.
 		switch older, own := byPath[report.Restored]; {
+		case r.WorksFor != "":
+			// Its parent's work stays done.
 		case report.RestoredFrom.Prefix != "":
 			w.latest = w.in(report.RestoredFrom)
 		case own || report.Restored == "":
 			w.latest = older
 		}
 		start := w.latest
+		if len(report.Progress) > 0 {
+			w.latest = start + max(report.Progress[0].SafeAt.Sub(report.CommandAt), 0)
+		}
 		for _, s := range slices.Backward(report.Snapshots) {
 			if report.HoldsWork(s) {
 				w.latest = start + max(writtenAt(s).Sub(report.CommandAt), 0)
@@ -64,7 +69,7 @@ func (w workDone) in(s protocol.Snapshot) time.Duration {
 }
 
 // savedWork is how much running time the checkpoint holds that the job would go on from.
-func (r *Record) savedWork() time.Duration {
+func (r *Base) savedWork() time.Duration {
 	switch w, h := r.workDone(), r.history(); {
 	case !h.fellBack:
 		return w.latest
@@ -76,19 +81,26 @@ func (r *Record) savedWork() time.Duration {
 }
 
 // workForRetry is the same for a retry of the job.
-func (r *Record) workForRetry() time.Duration {
+func (r *Base) workForRetry() time.Duration {
 	if h := r.history(); h.fellBack {
 		return r.workDone().in(h.passedOver[0].Snapshot)
 	}
 	return r.savedWork()
 }
 
-// workLeft is what the job would have to do if it lost its VM now.
-func (r *Record) workLeft() time.Duration {
-	if r.IsArray() {
-		return time.Duration(r.Array.WorkLeft)
-	}
+// WorkLeft is what the job would have to do if it lost its VM now.
+func (r *Base) WorkLeft() time.Duration {
 	return max(time.Duration(r.Job.Work)-r.savedWork(), 0)
+}
+
+// lastProgress is zero unless the job works for another record, and has made some of that work durable.
+func (r *Base) lastProgress() protocol.Progress {
+	for _, a := range slices.Backward(r.Attempts) {
+		if len(a.Report.Progress) > 0 {
+			return a.Report.Progress[0]
+		}
+	}
+	return protocol.Progress{}
 }
 
 // unsaved is how long the command has run since its last checkpoint, if it is running.
@@ -103,16 +115,16 @@ func (r *Record) unsaved(now time.Time) (work time.Duration, running bool) {
 // longestUnsaved is the most work that the job has lately been seen to do without saving.
 func (r *Record) longestUnsaved() (longest time.Duration) {
 	for _, a := range slices.Backward(r.Attempts) {
-		saves := a.Report.Saves()
+		saves := a.Report.SafeTimes()
 		if len(saves) == 0 {
 			longest = max(longest, a.worked())
 			continue
 		}
 		if len(saves) < protocol.KeptSnapshots {
-			longest = max(longest, writtenAt(saves[len(saves)-1]).Sub(cmp.Or(a.Report.CommandAt, a.StartedAt)))
+			longest = max(longest, saves[len(saves)-1].Sub(cmp.Or(a.Report.CommandAt, a.StartedAt)))
 		}
 		for i := 1; i < len(saves); i++ {
-			longest = max(longest, writtenAt(saves[i-1]).Sub(writtenAt(saves[i])))
+			longest = max(longest, saves[i-1].Sub(saves[i]))
 		}
 		break
 	}
@@ -121,9 +133,9 @@ func (r *Record) longestUnsaved() (longest time.Duration) {
 
 // Workload is what placement goes by.
 func (r *Record) Workload(timing placement.Timing) placement.Workload {
-	w := placement.Workload{Left: r.workLeft(), Guessed: r.Job.Work == 0, Restart: timing.Restart, SaveEvery: cmp.Or(r.longestUnsaved(), assumedSaveEvery)}
+	w := placement.Workload{Left: r.WorkLeft(), Guessed: r.Job.Work == 0, Restart: timing.Restart, SaveEvery: cmp.Or(r.longestUnsaved(), assumedSaveEvery)}
 	if w.Left == 0 {
-		w.Left = min(max(assumedWork, r.savedWork()), max(r.timeLeft(), 0))
+		w.Left = min(max(assumedWork, r.savedWork()), max(r.TimeLeft(), 0))
 	}
 	w.CheckpointGB = assumedCheckpointGB * float64(r.Job.Need().GPUs[0].Count)
 	if len(r.Job.Inputs)+len(r.Job.Mounts) > 0 {
@@ -138,6 +150,10 @@ func (r *Record) Workload(timing placement.Timing) placement.Workload {
 				w.InputGB = w.MeasuredGB
 			}
 		}
+	}
+	if progress := r.lastProgress(); progress != (protocol.Progress{}) {
+		w.CheckpointGB = float64(progress.Bytes) / 1e9
+		w.MeasuredGB += w.CheckpointGB
 	}
 	if saved := newestCheckpoint(r.Snapshots()); saved != nil {
 		// Like an input, a superseded checkpoint is fetched at each start, and is not sent again with each save.

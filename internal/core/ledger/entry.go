@@ -2,7 +2,6 @@
 package ledger
 
 import (
-	"encoding/json"
 	"time"
 
 	"mayfly.dev/mayfly/internal/core/placement"
@@ -102,12 +101,4 @@ func (l *Launch) To() time.Time {
 		to = s.To
 	}
 	return to
-}
-
-// Page holds the entries of many finished jobs. Only the last page is ever rewritten, and only to add to it.
-type Page[E Entry | json.RawMessage] struct {
-	Version int `json:"version"`
-	// Backlog is the name in the index from which older jobs have yet to be entered. It is empty once all are.
-	Backlog string `json:"backlog,omitzero"`
-	Entries []E    `json:"entries"`
 }

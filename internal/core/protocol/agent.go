@@ -40,38 +40,12 @@ type Assignment struct {
 	Ancestors []Ancestor `json:"ancestors,omitempty"`
 }
 
-// The later versions of an assignment.
-const (
-	// ManyAssignment is for one that the first agent would run as a plain job.
-	ManyAssignment = 2
-	// IdleAssignment is for a job with idle, which an earlier agent would never stop.
-	IdleAssignment = 3
-	// NeverIdleAssignment is for one with "idle: never", which an earlier agent cannot read.
-	NeverIdleAssignment = 4
-)
+// AssignmentVersion is that of assignments. A VM keeps its agent through an upgrade, and an agent ignores a version
+// above its own. So a release that raises this must go on giving each running VM the version that it was created with.
+const AssignmentVersion = 3
 
 // LatestVersion implements OwnVersion.
-func (Assignment) LatestVersion() int { return NeverIdleAssignment }
-
-// Versioned returns the assignment with the lowest version that can hold it.
-func (a Assignment) Versioned() Assignment {
-	a.Version = Version
-	for _, address := range a.Job.Inputs {
-		if _, isArray := AddressedArrays(address); isArray {
-			a.Version = ManyAssignment
-		}
-	}
-	if a.Job.Nodes > 1 || a.Lane != nil || a.Devices != (Devices{}) || a.Task != (TaskPlace{}) {
-		a.Version = ManyAssignment
-	}
-	if a.Job.Idle > 0 {
-		a.Version = IdleAssignment
-	}
-	if a.Job.Idle == spec.IdleNever {
-		a.Version = NeverIdleAssignment
-	}
-	return a
-}
+func (Assignment) LatestVersion() int { return AssignmentVersion }
 
 // Order is the part of an assignment that changes during a VM's life.
 type Order struct {
@@ -226,7 +200,9 @@ type Report struct {
 	// Traffic is the VM's since its agent started, so it includes that of its earlier attempts.
 	Traffic Traffic `json:"traffic,omitzero"`
 	// Tasks is set by a lane.
-	Tasks ShiftTasks `json:"tasks,omitzero"`
+	Tasks LaneTasks `json:"tasks,omitzero"`
+	// Progress takes the place of Snapshots for a job that works for another record. It holds the latest few, newest first.
+	Progress []Progress `json:"progress,omitempty"`
 	// Leaving is how a node's attempt is about to end, and LeavingAt since when. Its last save needs the other nodes to stop too.
 	Leaving   Ending    `json:"leaving,omitzero"`
 	LeavingAt time.Time `json:"leaving_at,omitzero"`

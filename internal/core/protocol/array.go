@@ -34,8 +34,8 @@ type Lane struct {
 	Trial bool `json:"trial,omitzero"`
 }
 
-// ShiftTasks is what a lane's agent tells of its tasks, by which a budget is shared out.
-type ShiftTasks struct {
+// LaneTasks is what a lane's agent tells of its tasks, by which a budget is shared out.
+type LaneTasks struct {
 	// Begun counts those that no earlier VM had taken.
 	Begun int       `json:"begun,omitzero"`
 	Times TaskTimes `json:"times,omitzero"`
@@ -45,14 +45,6 @@ type ShiftTasks struct {
 type TaskPlace struct {
 	Index int `json:"index"`
 	Count int `json:"count"`
-}
-
-// Devices says how a VM's GPUs are divided.
-type Devices struct {
-	Slots int `json:"slots"`
-	// Each slot has this many GPUs or, with a Profile, one MIG slice.
-	Each    int    `json:"each"`
-	Profile string `json:"profile,omitzero"`
 }
 
 // Task is all that is known of a task. The lane that creates it owns the task, and rewrites it by generation match.
@@ -84,15 +76,16 @@ const NoLane = -1
 
 // TaskAttempt is one run of a task's command.
 type TaskAttempt struct {
-	Shift Shift `json:"shift"`
+	// Lane is the attempt of the lane during which it ran.
+	Lane LaneAttempt `json:"shift"`
 	// Offer has the task's share of the VM's price.
 	Offer     placement.Offer `json:"offer"`
 	StartedAt time.Time       `json:"started_at"`
 	Report    Report          `json:"report"`
 }
 
-// Shift is one attempt of a lane.
-type Shift struct {
+// LaneAttempt names one attempt of a lane: the time for which one VM takes its tasks.
+type LaneAttempt struct {
 	JobID   string `json:"job_id"`
 	Launch  int    `json:"launch,omitzero"`
 	Attempt int    `json:"attempt"`

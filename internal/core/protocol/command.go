@@ -27,42 +27,35 @@ func DefaultID(messageID string) string { return "m-" + messageID }
 // be made even if the handler that wrote the marker dies.
 type Submission struct {
 	Version     int       `json:"version"`
+	Kind        Kind      `json:"kind"`
 	Job         spec.Job  `json:"job"`
 	PublishedAt time.Time `json:"published_at"`
 	Retry       Retry     `json:"retry,omitzero"`
 	Sources     Sources   `json:"sources,omitzero"`
-	Lane        *Lane     `json:"lane,omitzero"`
-	Task        TaskPlace `json:"task,omitzero"`
+	// WorksFor is the record that has submitted the job to do its work, if a user has not.
+	WorksFor string `json:"works_for,omitzero"`
+	Membership
 }
 
-// The later versions of a marker and a record, which an earlier release must not run without obeying.
-const (
-	// TermsVersion is for a job with terms.
-	TermsVersion = 2
-	// ManyVersion is for one with nodes, tasks, a MIG slice or other jobs to wait for.
-	ManyVersion = 3
-	// IdleVersion is for one with idle.
-	IdleVersion = 4
-	// NeverIdleVersion is for one with "idle: never", which an earlier release cannot read.
-	NeverIdleVersion = 5
-)
+// RecordVersion is that of markers and records.
+const RecordVersion = 5
+
+// NewSubmission returns that of a user's job.
+func NewSubmission(job spec.Job, publishedAt time.Time) Submission {
+	return Submission{Version: RecordVersion, Kind: KindOf(job), Job: job, PublishedAt: publishedAt}
+}
 
 // LatestVersion implements OwnVersion.
-func (Submission) LatestVersion() int { return NeverIdleVersion }
+func (Submission) LatestVersion() int { return RecordVersion }
 
-// VersionFor returns the lowest version that can hold a job.
-func VersionFor(job spec.Job) int {
-	switch {
-	case job.Idle == spec.IdleNever:
-		return NeverIdleVersion
-	case job.Idle > 0:
-		return IdleVersion
-	case job.HasMany():
-		return ManyVersion
-	case job.HasTerms():
-		return TermsVersion
-	default:
-		return Version
+// Migrate implements Migrator. Up to version 4 a marker did not say its kind.
+func (s *Submission) Migrate() {
+	if s.Kind != "" {
+		return
+	}
+	s.Version, s.Kind = RecordVersion, KindOf(s.Job)
+	if s.Lane != nil {
+		s.Kind, s.WorksFor = KindLane, s.Lane.Array
 	}
 }
 

@@ -16,6 +16,12 @@ var header = []byte(`{"version":`)
 // OwnVersion is a kind of document whose version has risen above Version.
 type OwnVersion interface{ LatestVersion() int }
 
+// Migrator is a kind of document that earlier releases wrote in another form.
+type Migrator interface {
+	// Migrate brings a document that has just been decoded into today's form.
+	Migrate()
+}
+
 // Decode reads a versioned document. It passes over fields that it does not know.
 func Decode[T any](data []byte) (T, error) {
 	var document T
@@ -29,6 +35,9 @@ func Decode[T any](data []byte) (T, error) {
 	}
 	if err != nil {
 		return *new(T), err
+	}
+	if old, ok := any(&document).(Migrator); ok {
+		old.Migrate()
 	}
 	return document, nil
 }

@@ -77,12 +77,6 @@ const (
 // NewCostName holds a released job's entry until it is filed.
 func NewCostName(key Key) string { return NewCostPrefix + string(key) + ".json" }
 
-// CostPageAfter names the page that follows one, or else the first.
-func CostPageAfter(name string) string {
-	number, _ := strconv.Atoi(strings.TrimSuffix(path.Base(name), ".json"))
-	return fmt.Sprintf("%s%06d.json", CostPagePrefix, number+1)
-}
-
 // RejectionPrefix holds the refused messages that named one ID.
 func RejectionPrefix(id string) string { return "rejections/" + id + "/" }
 
@@ -254,7 +248,8 @@ func LabelledJob(labels map[string]string) string {
 	return labels[JobLabel]
 }
 
-// VMName names a VM and its boot disk. No name is used twice.
+// VMName names a VM and its boot disk after the launch that made it, so that no name is used twice. Whose the VM is
+// now is told by its assignment.
 type VMName struct {
 	Deployment string
 	Key        Key
@@ -267,9 +262,13 @@ func (n Node) VMName(deployment string) VMName {
 	return VMName{Deployment: deployment, Key: KeyOf(n.JobID), Launch: n.Launch, Rank: n.Rank}
 }
 
-func (n VMName) String() string {
-	return fmt.Sprintf("mf-%s-%s-%d-%d", n.Deployment, n.Key, n.Launch, n.Rank)
-}
+// Short is the name without its deployment, as a launch records it.
+func (n VMName) Short() string { return fmt.Sprintf("%s-%d-%d", n.Key, n.Launch, n.Rank) }
+
+// FullVMName undoes Short.
+func FullVMName(deployment, short string) string { return "mf-" + deployment + "-" + short }
+
+func (n VMName) String() string { return FullVMName(n.Deployment, n.Short()) }
 
 // RequestID makes a repeated insert the same request in Compute's eyes.
 func (n VMName) RequestID() string {

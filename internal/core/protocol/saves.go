@@ -3,6 +3,8 @@ package protocol
 import (
 	"cmp"
 	"slices"
+	"strings"
+	"time"
 )
 
 // IsCheckpoint reports whether the snapshot holds something to resume from.
@@ -39,3 +41,32 @@ func (r *Report) Saves() []Snapshot {
 
 // Kept returns the snapshots of earlier attempts that must not be tidied away.
 func (o Order) Kept() []Snapshot { return slices.Concat(o.PassedOver, o.Restore) }
+
+// Progress says that all the work which a VM has done for another record is durable up to a moment.
+type Progress struct {
+	SafeAt time.Time `json:"safe_at"`
+	// Bytes is about how much the next VM would have to restore.
+	Bytes int64 `json:"bytes,omitzero"`
+}
+
+// SafeTimes returns the moments up to which the attempt's work has been made durable, newest first.
+func (r *Report) SafeTimes() (times []time.Time) {
+	for _, progress := range r.Progress {
+		times = append(times, progress.SafeAt)
+	}
+	for _, save := range r.Saves() {
+		times = append(times, cmp.Or(save.WrittenAt, save.SavedAt))
+	}
+	return times
+}
+
+// Migrate implements Migrator. The agents of records up to version 4 tell a lane's progress as snapshots that have no objects.
+func (r *Report) Migrate() {
+	if len(r.Snapshots) == 0 || r.Snapshots[0].Prefix != "" || !strings.HasPrefix(r.Snapshots[0].Path, "progress-") {
+		return
+	}
+	for _, mark := range r.Snapshots {
+		r.Progress = append(r.Progress, Progress{SafeAt: cmp.Or(mark.WrittenAt, mark.SavedAt), Bytes: mark.Bytes})
+	}
+	r.Snapshots, r.Restored = nil, ""
+}

@@ -77,6 +77,24 @@ func UseOf(name string) (Use, bool) {
 	return Use{}, false
 }
 
+// UsesAt returns the data that one of a job's addresses stands for, if that is any job's or is code.
+func UsesAt(address, dataBucket string) (uses []Use) {
+	if arrays, ok := AddressedArrays(address); ok {
+		for _, array := range arrays {
+			uses = append(uses, Use{Job: array, Kind: Artifacts})
+		}
+		return uses
+	}
+	url, err := spec.ParseObjectURL(address)
+	if err != nil || url.Bucket != dataBucket {
+		return nil
+	}
+	if use, ok := UseOf(url.Name); ok {
+		return []Use{use}
+	}
+	return nil
+}
+
 // KindsUnder returns the kinds of which a name in the data bucket holds every job's data: it is a top folder, or the bucket.
 func KindsUnder(name string) (kinds []DataKind) {
 	for _, folder := range DataFolders {
@@ -161,6 +179,3 @@ const (
 	NewSizePrefix  = "sizes/new/"
 	SizePagePrefix = "sizes/pages/"
 )
-
-// SizePageAfter names the page that follows one, or else the first.
-func SizePageAfter(name string) string { return SizePagePrefix + path.Base(CostPageAfter(name)) }

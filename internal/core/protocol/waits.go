@@ -12,13 +12,13 @@ func WaiterPrefix(awaited Key) string { return "waiters/" + string(awaited) + "/
 // LedgerName holds the admission.Ledger, in the control bucket.
 const LedgerName = "admission.json"
 
-// BellPrefix holds an empty object for each job whose request the ledger has yet to take in.
-const BellPrefix = "queue/"
+// QueueNotePrefix holds an empty object for each job whose request the ledger has yet to take in.
+const QueueNotePrefix = "queue/"
 
-// BellName sorts by time.
-func BellName(key Key, at time.Time) string {
-	return fmt.Sprintf("%s%014d-%s", BellPrefix, at.UnixMilli(), key)
+// QueueNoteName sorts by time.
+func QueueNoteName(key Key, at time.Time) string {
+	return fmt.Sprintf("%s%014d-%s", QueueNotePrefix, at.UnixMilli(), key)
 }
 
-// RungBy returns the job that a bell stands for.
-func RungBy(name string) Key { return Key(name[strings.LastIndexByte(name, '-')+1:]) }
+// NotedJob returns the job that a queue note stands for.
+func NotedJob(name string) Key { return Key(name[strings.LastIndexByte(name, '-')+1:]) }

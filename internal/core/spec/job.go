@@ -8,7 +8,6 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"encoding/json"
-	"slices"
 	"time"
 
 	"mayfly.dev/mayfly/internal/core/placement"
@@ -92,12 +91,6 @@ func (j Job) Need() placement.Need {
 
 // DependsOnPrices reports whether a change of prices can make the job invalid.
 func (j Job) DependsOnPrices() bool { return j.MaxPrice > 0 || j.Budget > 0 }
-
-// HasTerms reports whether the job limits its cost or time, or buys, in a way that the first release would pass over or misread.
-func (j Job) HasTerms() bool {
-	return j.DependsOnPrices() || j.Deadline > 0 || len(j.GPU) > 1 ||
-		slices.Contains(j.Capacity, placement.Reserved) || slices.Contains(j.Capacity, placement.Flex)
-}
 
 // JSON returns the job as a document that Parse accepts.
 func (j Job) JSON() []byte { return compactJSON(j) }

@@ -47,11 +47,6 @@ func (j Job) Task(id string, index int) Job {
 // VMs returns how many VMs run the command together.
 func (j Job) VMs() int { return max(j.Nodes, 1) }
 
-// HasMany reports whether the job is more than a whole VM to itself, or waits for other jobs.
-func (j Job) HasMany() bool {
-	return j.Nodes > 1 || j.Tasks() > 0 || len(j.After) > 0 || slices.ContainsFunc(j.GPU, func(g GPU) bool { return g.Profile != "" })
-}
-
 func (d *decoder) matrix(n *node) {
 	pairs := d.pairs(n)
 	if len(pairs) == 0 && n.kind != textNode && n.kind != listNode {

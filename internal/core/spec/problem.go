@@ -53,3 +53,8 @@ func Suggest(word string, choices []string) string {
 	}
 	return fmt.Sprintf("did you mean %q?", best)
 }
+
+// Problemf returns Problems with one message, which is about no line of a file.
+func Problemf(format string, args ...any) error {
+	return Problems{{Message: fmt.Sprintf(format, args...)}}
+}

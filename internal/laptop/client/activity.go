@@ -45,21 +45,21 @@ func (c *Client) Activities(ctx context.Context, id string) ([]Activity, error) 
 	if isTask {
 		owner = task.Array
 	}
-	records, _, err := c.Runners(ctx, owner, spec.MaxTasks)
+	runners, _, err := c.Runners(ctx, owner, spec.MaxTasks)
 	if err != nil {
 		return nil, err
 	}
-	all, err := activitiesOf(ctx, c.data.WithReadLimit(protocol.MaxReportBytes), records)
+	all, err := activitiesOf(ctx, c.data.WithReadLimit(protocol.MaxReportBytes), runners)
 	return slices.DeleteFunc(all, func(a Activity) bool { return isTask && a.JobID != id }), err
 }
 
-func activitiesOf(ctx context.Context, data store.Objects, records []job.Record) ([]Activity, error) {
+func activitiesOf(ctx context.Context, data store.Objects, runners []job.View) ([]Activity, error) {
 	type vm struct {
 		protocol.Node
 		attempt int
 	}
 	var vms []vm
-	for _, r := range records {
+	for _, r := range runners {
 		if n := len(r.Attempts); n > 0 && r.Attempts[n-1].Outcome == "" {
 			for rank := range r.Job.VMs() {
 				vms = append(vms, vm{protocol.Node{JobID: r.ID, Launch: r.Attempts[n-1].Launch, Rank: rank}, n})

@@ -2,7 +2,9 @@ package client
 
 import (
 	"context"
+	"time"
 
+	"mayfly.dev/mayfly/internal/core/array"
 	"mayfly.dev/mayfly/internal/core/usage"
 )
 
@@ -12,19 +14,24 @@ func (c *Client) Advise(ctx context.Context, id string, figures Usage) *usage.Ad
 		return nil
 	}
 	record, err := c.find(ctx, id)
-	sharers := max(record.Job.Parallel, 1)
-	if err == nil && record.IsArray() {
+	sharers := 1
+	if parent, isArray := record.(*array.Record); isArray {
+		sharers = max(parent.Job.Parallel, 1)
 		// A task has the rate of its own share of a VM.
 		record, err = c.find(ctx, figures.Runs[len(figures.Runs)-1].JobID)
 	}
-	if err != nil || len(record.Attempts) == 0 || record.Job.Nodes > 1 {
+	if err != nil {
 		return nil
 	}
-	offer, market := record.Launch(record.Attempts[len(record.Attempts)-1].Launch).Offer, c.Deployment.Market()
+	view := record.View(time.Now())
+	if len(view.Hosts) == 0 || view.Job.Nodes > 1 {
+		return nil
+	}
+	offer, market := view.Hosts[len(view.Hosts)-1].Offer, c.Deployment.Market()
 	machine, _ := market.Catalog.Machine(offer.Machine)
 	market.Prices, _ = c.prices(ctx) // Without them, the catalog's count.
-	if len(record.Job.Regions) > 0 {
-		market.Regions = record.Job.Regions
+	if len(view.Job.Regions) > 0 {
+		market.Regions = view.Job.Regions
 	}
-	return usage.Advise(figures.Runs, usage.Rented{Model: machine.GPU, Offer: offer, Asked: record.Job.GPU, Sharers: sharers}, market)
+	return usage.Advise(figures.Runs, usage.Rented{Model: machine.GPU, Offer: offer, Asked: view.Job.GPU, Sharers: sharers}, market)
 }

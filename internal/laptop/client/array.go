@@ -9,10 +9,9 @@ import (
 	"time"
 
 	"mayfly.dev/mayfly/internal/cloud/store"
-	"mayfly.dev/mayfly/internal/controller"
+	"mayfly.dev/mayfly/internal/core/array"
 	"mayfly.dev/mayfly/internal/core/job"
 	"mayfly.dev/mayfly/internal/core/protocol"
-	"mayfly.dev/mayfly/internal/core/spec"
 )
 
 // ErrNotAnArray is for a job that has no tasks.
@@ -26,73 +25,73 @@ type arrayView struct {
 	sync.Mutex
 	id    string
 	final bool
-	seen  job.ArraySighting
+	seen  array.Sighting
 	until time.Time
 }
 
-func (c *Client) shelf() controller.Shelf { return controller.Shelf{Control: c.control, Data: c.data} }
-
-func (c *Client) find(ctx context.Context, id string) (job.Record, error) {
-	return c.shelf().Find(ctx, id, time.Now())
-}
-
-func (c *Client) lookAt(ctx context.Context, array *job.Record) (job.ArraySighting, error) {
+func (c *Client) lookAt(ctx context.Context, parent *array.Record) (array.Sighting, error) {
 	v := &c.view
 	v.Lock()
 	defer v.Unlock()
-	if v.id == array.ID && v.final == array.State.Final() && time.Now().Before(v.until) {
+	if v.id == parent.ID && v.final == parent.State.Final() && time.Now().Before(v.until) {
 		return v.seen, nil
 	}
-	seen, err := c.shelf().Lanes(ctx, array)
+	seen, err := c.records().Lanes(ctx, parent)
 	if err == nil {
-		seen.Tallies, err = c.shelf().Tallies(ctx, array.ID)
+		seen.Tallies, err = c.records().Tallies(ctx, parent.ID)
 	}
 	if err == nil {
-		v.id, v.final, v.seen = array.ID, array.State.Final(), seen
+		v.id, v.final, v.seen = parent.ID, parent.State.Final(), seen
 		v.until = time.Now().Add(time.Duration(len(seen.Tallies)+len(seen.InHand)) * viewLife)
 	}
 	return seen, err
 }
 
-func (c *Client) array(ctx context.Context, id string) (job.Record, error) {
+func (c *Client) array(ctx context.Context, id string) (*array.Record, error) {
 	record, err := c.find(ctx, id)
-	if errors.Is(err, store.ErrNotFound) {
-		err = fmt.Errorf("%q: %w", id, ErrNoJob)
-	} else if err == nil && !record.IsArray() {
-		err = fmt.Errorf("%q: %w", id, ErrNotAnArray)
+	parent, isArray := record.(*array.Record)
+	switch {
+	case errors.Is(err, store.ErrNotFound):
+		return nil, fmt.Errorf("%q: %w", id, ErrNoJob)
+	case err == nil && !isArray:
+		return nil, fmt.Errorf("%q: %w", id, ErrNotAnArray)
+	default:
+		return parent, err
 	}
-	return record, err
 }
 
 // Tasks says how each task of an array stands.
-func (c *Client) Tasks(ctx context.Context, id string) ([]job.TaskLine, error) {
-	array, err := c.array(ctx, id)
+func (c *Client) Tasks(ctx context.Context, id string) ([]array.TaskLine, error) {
+	parent, err := c.array(ctx, id)
 	if err != nil {
 		return nil, err
 	}
-	seen, err := c.lookAt(ctx, &array)
-	return array.TaskLines(seen), err
+	seen, err := c.lookAt(ctx, parent)
+	return parent.TaskLines(seen), err
 }
 
 // Lineage returns an array and those whose results it has taken over.
 func (c *Client) Lineage(ctx context.Context, id string) ([]string, error) {
-	array, err := c.array(ctx, id)
-	return array.Lineage(), err
+	parent, err := c.array(ctx, id)
+	if err != nil {
+		return nil, err
+	}
+	return parent.Lineage(), nil
 }
 
 // cancelSaved reports whether a job is bound to stop. For a task, it is its lane that has been told.
-func (c *Client) cancelSaved(ctx context.Context, record *job.Record) (bool, error) {
-	task, _ := spec.ParseTask(record.ID)
-	if saved := record.CancelRequested || record.State.Final(); saved || !record.IsTask() {
+func (c *Client) cancelSaved(ctx context.Context, record *job.Base) (bool, error) {
+	saved := record.CancelRequested || record.State.Final()
+	if saved || record.Kind != protocol.KindTask {
 		return saved, nil
 	}
-	array, err := c.record(ctx, protocol.KeyOf(task.Array))
+	parent, err := c.records().Array(ctx, protocol.OwnerOf(record.ID))
 	if err != nil {
 		return false, err
 	}
-	seen, err := c.shelf().Lanes(ctx, &array)
+	seen, err := c.records().Lanes(ctx, parent)
 	for _, lane := range seen.Lanes {
-		if slices.Contains(lane.Dropped, task.Index) {
+		if slices.Contains(lane.Dropped, record.Task.Index) {
 			return true, nil
 		}
 	}

@@ -13,9 +13,11 @@ import (
 
 	"mayfly.dev/mayfly/internal/cloud/cloudapi"
 	"mayfly.dev/mayfly/internal/cloud/events"
-	"mayfly.dev/mayfly/internal/cloud/provider/gce"
+	"mayfly.dev/mayfly/internal/cloud/provider"
+	"mayfly.dev/mayfly/internal/cloud/records"
 	"mayfly.dev/mayfly/internal/cloud/store"
 	"mayfly.dev/mayfly/internal/cloud/transfer"
+	"mayfly.dev/mayfly/internal/core/array"
 	"mayfly.dev/mayfly/internal/core/job"
 	"mayfly.dev/mayfly/internal/core/protocol"
 	"mayfly.dev/mayfly/internal/core/spec"
@@ -34,12 +36,12 @@ type Client struct {
 	control    *store.Bucket
 	data       *store.Bucket
 	publisher  func() (*events.Publisher, error)
-	compute    func() (*gce.Client, error)
+	provider   func() (provider.Provider, error)
 	view       arrayView
 }
 
 // New connects to a deployment.
-func New(ctx context.Context, access cloudapi.Access, deployment protocol.Deployment) (*Client, error) {
+func New(ctx context.Context, access cloudapi.Access, deployment protocol.Deployment, connect provider.Connector) (*Client, error) {
 	storage, err := store.NewStreamingClient(ctx, access)
 	if err != nil {
 		return nil, err
@@ -47,20 +49,20 @@ func New(ctx context.Context, access cloudapi.Access, deployment protocol.Deploy
 	return &Client{
 		Deployment: deployment, access: access, control: storage.Bucket(deployment.ControlBucket), data: storage.Bucket(deployment.DataBucket),
 		publisher: sync.OnceValues(func() (*events.Publisher, error) { return events.NewPublisher(ctx, access, deployment.Project) }),
-		compute:   sync.OnceValues(func() (*gce.Client, error) { return gce.NewClient(ctx, access, deployment) }),
+		provider:  sync.OnceValues(func() (provider.Provider, error) { return connect(ctx, access, deployment) }),
 	}, nil
 }
 
 // Data moves files to and from the data bucket.
 func (c *Client) Data() transfer.Mover { return transfer.Mover{Bucket: c.data, Patience: patience} }
 
-// Inventory asks Compute what of the deployment exists.
-func (c *Client) Inventory(ctx context.Context) (gce.Inventory, error) {
-	compute, err := c.compute()
+// Inventory asks the provider what of the deployment exists.
+func (c *Client) Inventory(ctx context.Context) (provider.Inventory, error) {
+	supplier, err := c.provider()
 	if err != nil {
-		return gce.Inventory{}, err
+		return provider.Inventory{}, err
 	}
-	return compute.Inventory(ctx)
+	return supplier.List(ctx)
 }
 
 func (c *Client) publish(ctx context.Context, action protocol.Action, data []byte) (string, error) {
@@ -75,9 +77,10 @@ func (c *Client) publishTo(ctx context.Context, topic string, data []byte, attri
 	return publisher.Publish(ctx, topic, data, attributes)
 }
 
-func (c *Client) record(ctx context.Context, key protocol.Key) (job.Record, error) {
-	record, _, err := store.ReadJSON[job.Record](ctx, c.control, protocol.RecordName(key))
-	return record, err
+func (c *Client) records() records.Reader { return records.Reader{Control: c.control, Data: c.data} }
+
+func (c *Client) find(ctx context.Context, id string) (records.Record, error) {
+	return c.records().Find(ctx, id, time.Now())
 }
 
 // Status returns what is known of a job, even one that was rejected or has yet to be accepted.
@@ -86,30 +89,36 @@ func (c *Client) Status(ctx context.Context, id string) (job.Status, error) {
 	if errors.Is(err, store.ErrNotFound) {
 		return c.unrecorded(ctx, id)
 	}
-	if err == nil && record.IsArray() && len(record.Array.Lanes) > 0 && !record.State.Final() {
-		var seen job.ArraySighting
-		seen, err = c.lookAt(ctx, &record)
-		record = record.Viewed(seen)
+	if parent, isArray := record.(*array.Record); isArray && len(parent.Lanes) > 0 && !parent.State.Final() {
+		var seen array.Sighting
+		seen, err = c.lookAt(ctx, parent)
+		record = new(parent.Given(seen))
 	}
 	if err != nil {
 		return job.Status{}, err
 	}
 	status := record.Status(c.Deployment.DataBucket, time.Now())
-	if err := c.noteKeptCode(ctx, &record, &status); err != nil {
+	if err := c.noteKeptCode(ctx, record.Common(), &status); err != nil {
 		return job.Status{}, err
 	}
 	if status.Released {
-		// The result follows the record by a moment. Whoever is told "released" must find it there.
-		_, err = c.control.Stat(ctx, protocol.ResultName(record.ID))
-		if marked := record.ID; errors.Is(err, store.ErrNotFound) {
-			if task, isTask := spec.ParseTask(marked); isTask {
-				marked = task.Array
-			}
-			_, err = c.control.Stat(ctx, protocol.MarkerName(protocol.KeyOf(marked)))
-			status.Released = errors.Is(err, store.ErrNotFound)
-		}
+		status.Released, err = c.announced(ctx, status.ID)
 	}
-	return status, store.Ignore(err, store.ErrNotFound)
+	return status, err
+}
+
+// announced is for a job that is released. The result follows the record by a moment, and whoever is told "released"
+// must find it there.
+func (c *Client) announced(ctx context.Context, id string) (bool, error) {
+	_, err := c.control.Stat(ctx, protocol.ResultName(id))
+	if !errors.Is(err, store.ErrNotFound) {
+		return true, err
+	}
+	if task, isTask := spec.ParseTask(id); isTask {
+		id = task.Array
+	}
+	_, err = c.control.Stat(ctx, protocol.MarkerName(protocol.KeyOf(id)))
+	return errors.Is(err, store.ErrNotFound), store.Ignore(err, store.ErrNotFound)
 }
 
 func (c *Client) unrecorded(ctx context.Context, id string) (job.Status, error) {
@@ -152,8 +161,11 @@ func (c *Client) rejections(ctx context.Context, id string) ([]protocol.Rejectio
 // Jobs yields every accepted job, newest first. It reads only as far as it is consumed.
 func (c *Client) Jobs(ctx context.Context) iter.Seq2[job.Status, error] {
 	return inOrder(ctx, c.control.List(ctx, protocol.IndexPrefix, ""), recordsAhead, func(ctx context.Context, entry store.Object) (job.Status, error) {
-		record, err := c.record(ctx, protocol.IndexedKey(entry.Name))
-		return record.Status(c.Deployment.DataBucket, time.Now()), err
+		record, err := c.records().Get(ctx, protocol.IndexedKey(entry.Name))
+		if err != nil {
+			return job.Status{}, err
+		}
+		return record.Status(c.Deployment.DataBucket, time.Now()), nil
 	})
 }
 

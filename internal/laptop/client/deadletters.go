@@ -128,7 +128,7 @@ func (c *Client) doubleOf(ctx context.Context, parsed spec.Job, l Letter) string
 		if err == nil && entry.Name >= end {
 			break
 		}
-		record, readErr := c.record(ctx, protocol.IndexedKey(entry.Name))
+		record, readErr := c.records().Base(ctx, protocol.IndexedKey(entry.Name))
 		if err = cmp.Or(err, readErr); err != nil {
 			return fmt.Sprintf("it has no ID, and it is not known whether it was accepted: %v", err)
 		}

@@ -2,37 +2,45 @@ package client
 
 import (
 	"context"
+	"time"
 
+	"mayfly.dev/mayfly/internal/cloud/provider"
 	"mayfly.dev/mayfly/internal/cloud/store"
-	"mayfly.dev/mayfly/internal/cloud/transfer"
+	"mayfly.dev/mayfly/internal/core/array"
 	"mayfly.dev/mayfly/internal/core/job"
 	"mayfly.dev/mayfly/internal/core/placement"
 	"mayfly.dev/mayfly/internal/core/protocol"
 )
 
-// Runners returns the records that hold a job's launches and attempts: its own or, of an array, those of its first lanes.
-func (c *Client) Runners(ctx context.Context, id string, mostLanes int) (records []job.Record, unreadLanes int, err error) {
+// Runners returns the records that hold a job's attempts: its own or, of an array, those of its first lanes.
+func (c *Client) Runners(ctx context.Context, id string, mostLanes int) (views []job.View, unreadLanes int, err error) {
 	record, err := c.find(ctx, id)
-	if err != nil || !record.IsArray() {
-		return []job.Record{record}, 0, store.Ignore(err, store.ErrNotFound)
+	if err != nil {
+		return nil, 0, store.Ignore(err, store.ErrNotFound)
 	}
-	lanes := make([]job.Record, min(len(record.Array.Lanes), mostLanes))
-	err = transfer.Each(ctx, record.Array.Lanes[:len(lanes)], func(ctx context.Context, i int, lane job.Lane) (err error) {
-		lanes[i], err = c.record(ctx, protocol.KeyOf(lane.ID))
-		return store.Ignore(err, store.ErrNotFound)
-	})
-	return lanes, len(record.Array.Lanes) - len(lanes), err
+	parent, isArray := record.(*array.Record)
+	if !isArray {
+		return []job.View{record.View(time.Now())}, 0, nil
+	}
+	lanes, err := c.records().Runners(ctx, parent, mostLanes)
+	for _, lane := range lanes {
+		views = append(views, lane.View(time.Now()))
+	}
+	return views, max(len(parent.Lanes)-mostLanes, 0), err
 }
 
-// OfferOf returns the terms on which a VM was launched, or the zero offer if no record has them.
-func (c *Client) OfferOf(ctx context.Context, vm string) (placement.Offer, error) {
-	name, ours := protocol.ParseVMName(vm)
-	if !ours || name.Deployment != c.Deployment.Name {
+// OfferOf returns the terms on which a VM was launched, or the zero offer if its owner's record does not have them.
+func (c *Client) OfferOf(ctx context.Context, vm provider.Resource) (placement.Offer, error) {
+	name, ours := protocol.ParseVMName(vm.Name)
+	if !ours || vm.Owner == "" {
 		return placement.Offer{}, nil
 	}
-	record, err := c.record(ctx, name.Key)
-	if launch := record.Launch(name.Launch); launch != nil {
+	record, err := c.records().Job(ctx, vm.Owner)
+	if err != nil {
+		return placement.Offer{}, store.Ignore(err, store.ErrNotFound)
+	}
+	if launch := record.Named(name); launch != nil {
 		return launch.Offer, nil
 	}
-	return placement.Offer{}, store.Ignore(err, store.ErrNotFound)
+	return placement.Offer{}, nil
 }

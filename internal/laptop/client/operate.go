@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"mayfly.dev/mayfly/internal/cloud/events"
+	"mayfly.dev/mayfly/internal/cloud/records"
 	"mayfly.dev/mayfly/internal/cloud/store"
 	"mayfly.dev/mayfly/internal/cloud/transfer"
 	"mayfly.dev/mayfly/internal/core/job"
@@ -55,30 +56,18 @@ func forOperators(err error) error {
 func (c *Client) Unfinished(ctx context.Context) ([]job.Status, error) {
 	var jobs []job.Status
 	var errs []error
-	for record, err := range inOrder(ctx, c.control.List(ctx, protocol.MarkerPrefix, ""), recordsAhead, c.marked) {
+	read := func(ctx context.Context, marker store.Object) (records.Record, error) {
+		return c.records().Accepted(ctx, protocol.MarkedKey(marker.Name))
+	}
+	for record, err := range inOrder(ctx, c.control.List(ctx, protocol.MarkerPrefix, ""), recordsAhead, read) {
 		if err != nil {
-			errs = append(errs, store.Ignore(err, errFinished))
-		} else if !record.State.Final() && record.Lane == nil {
+			errs = append(errs, err)
+		} else if !record.Common().State.Final() && record.Common().WorksFor == "" {
 			jobs = append(jobs, record.Status(c.Deployment.DataBucket, time.Now()))
 		}
 	}
 	slices.SortStableFunc(jobs, func(a, b job.Status) int { return b.SubmittedAt.Compare(a.SubmittedAt) })
 	return jobs, errors.Join(errs...)
-}
-
-var errFinished = errors.New("the job has finished since it was listed")
-
-// marked returns a job's record or, if the controller has yet to write that, what it will start as.
-func (c *Client) marked(ctx context.Context, marker store.Object) (job.Record, error) {
-	record, err := c.record(ctx, protocol.MarkedKey(marker.Name))
-	if !errors.Is(err, store.ErrNotFound) {
-		return record, err
-	}
-	submission, _, err := store.ReadJSON[protocol.Submission](ctx, c.control, marker.Name)
-	if errors.Is(err, store.ErrNotFound) {
-		err = errFinished
-	}
-	return job.NewRecord(submission), err
 }
 
 // CancelEach publishes a cancel for each job.
@@ -96,7 +85,7 @@ func (c *Client) AwaitCancels(ctx context.Context, jobs []job.Status, limit time
 			record, err := c.find(ctx, status.ID)
 			if err == nil {
 				jobs[i] = record.Status(c.Deployment.DataBucket, time.Now())
-				saved[i], err = c.cancelSaved(ctx, &record)
+				saved[i], err = c.cancelSaved(ctx, record.Common())
 			}
 			if err = store.Ignore(err, store.ErrNotFound); err != nil || saved[i] || time.Now().After(deadline) {
 				return err

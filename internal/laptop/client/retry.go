@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"time"
 
+	"mayfly.dev/mayfly/internal/cloud/records"
 	"mayfly.dev/mayfly/internal/cloud/store"
 	"mayfly.dev/mayfly/internal/core/job"
 	"mayfly.dev/mayfly/internal/core/placement"
@@ -24,7 +25,7 @@ type Retried struct {
 func (c *Client) Retry(ctx context.Context, asked spec.Reference, limit time.Duration) (Retried, error) {
 	retried := Retried{ID: spec.RetryID(asked.ID)}
 	exists := func() (bool, error) {
-		record, err := c.record(ctx, protocol.KeyOf(retried.ID))
+		record, err := c.records().Base(ctx, protocol.KeyOf(retried.ID))
 		if err != nil {
 			return false, store.Ignore(err, store.ErrNotFound)
 		}
@@ -38,20 +39,13 @@ func (c *Client) Retry(ctx context.Context, asked spec.Reference, limit time.Dur
 	if err == nil {
 		retried.Existed, err = exists()
 	}
-	if retried.Accepted = retried.Existed; err != nil || retried.Existed {
+	retried.Accepted = retried.Existed
+	if err != nil || retried.Existed {
 		return retried, err
-	}
-	if old.IsTask() {
-		// Only its array knows which of its inputs a retry takes anew.
-		array, err := c.record(ctx, protocol.KeyOf(protocol.OwnerOf(old.ID)))
-		if err != nil {
-			return retried, err
-		}
-		old.Job.After, old.Retry.Continues = array.Job.After, array.Retry.Continues
 	}
 	market := c.Deployment.Market()
 	market.Timing = placement.Timing{} // What a boot costs is the controller's to say.
-	successor, err := old.Retried(asked, market, time.Now(), time.Now())
+	successor, err := c.records().Successor(ctx, old, asked, market, time.Now(), time.Now())
 	if err == nil {
 		err = c.checkData(ctx, successor)
 	}
@@ -70,12 +64,16 @@ func (c *Client) Retry(ctx context.Context, asked spec.Reference, limit time.Dur
 }
 
 // Newest returns the record of a job's latest retry or, if it has none, its own.
-func (c *Client) Newest(ctx context.Context, id string) (newest job.Record, err error) {
+func (c *Client) Newest(ctx context.Context, id string) (job.Base, error) {
+	return records.BaseOf(c.newest(ctx, id))
+}
+
+func (c *Client) newest(ctx context.Context, id string) (newest records.Record, err error) {
 	for next := id; ; next = spec.RetryID(next) {
-		record, err := c.record(ctx, protocol.KeyOf(next))
+		record, err := c.records().Get(ctx, protocol.KeyOf(next))
 		switch {
 		case errors.Is(err, store.ErrNotFound) && next == id:
-			return newest, fmt.Errorf("%q: %w", id, ErrNoJob)
+			return nil, fmt.Errorf("%q: %w", id, ErrNoJob)
 		case err != nil:
 			return newest, store.Ignore(err, store.ErrNotFound)
 		}

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"mayfly.dev/mayfly/internal/cloud/records"
 	"mayfly.dev/mayfly/internal/cloud/store"
 	"mayfly.dev/mayfly/internal/core/job"
 	"mayfly.dev/mayfly/internal/core/protocol"
@@ -75,7 +76,8 @@ func (r *Roster) Refresh(ctx context.Context) (RosterView, error) {
 		return RosterView{}, err
 	}
 	if step == len(unknown) {
-		if r.listedAt = listedAt; whole {
+		r.listedAt = listedAt
+		if whole {
 			r.listedAt = time.Now()
 		}
 	}
@@ -123,7 +125,7 @@ func (r *Roster) unknown(ctx context.Context, whole bool) (keys []protocol.Key, 
 func (r *Roster) read(ctx context.Context, keys map[protocol.Key]bool) error {
 	type keyed struct {
 		key    protocol.Key
-		record job.Record
+		record records.Record
 	}
 	names := func(yield func(store.Object, error) bool) {
 		for key := range keys {
@@ -134,7 +136,7 @@ func (r *Roster) read(ctx context.Context, keys map[protocol.Key]bool) error {
 	}
 	for got, err := range inOrder(ctx, names, recordsAhead, func(ctx context.Context, object store.Object) (keyed, error) {
 		key := protocol.Key(object.Name)
-		record, _, err := store.ReadJSON[job.Record](ctx, r.control, protocol.RecordName(key))
+		record, err := records.Reader{Control: r.control}.Get(ctx, key)
 		return keyed{key, record}, err
 	}) {
 		switch {
@@ -144,7 +146,7 @@ func (r *Roster) read(ctx context.Context, keys map[protocol.Key]bool) error {
 			r.entries[got.key] = rosterEntry{unreadable: true}
 		case err != nil:
 			return err
-		case got.record.Lane != nil:
+		case got.record.Common().WorksFor != "":
 			r.entries[got.key] = rosterEntry{lane: true}
 		default:
 			r.entries[got.key] = rosterEntry{status: got.record.Status(r.dataBucket, time.Now())}

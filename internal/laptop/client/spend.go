@@ -6,26 +6,30 @@ import (
 	"fmt"
 	"time"
 
+	"mayfly.dev/mayfly/internal/cloud/costs"
 	"mayfly.dev/mayfly/internal/cloud/store"
-	"mayfly.dev/mayfly/internal/controller"
 	"mayfly.dev/mayfly/internal/core/ledger"
 	"mayfly.dev/mayfly/internal/core/planner"
 )
 
+func (c *Client) costs() costs.Reader {
+	return costs.Reader{Control: c.control, Market: c.Deployment.Market(), Now: time.Now()}
+}
+
 // Spend returns the launches of every job, finished or not, for ledger.Tally. Some from before a time may be left out.
 // Beside an error it returns all that it could read.
 func (c *Client) Spend(ctx context.Context, since time.Time) ([]ledger.Entry, error) {
-	return c.shelf().Spend(ctx, controller.SpendQuery{Market: c.Deployment.Market(), Now: time.Now(), Since: since})
+	return c.costs().All(ctx, since)
 }
 
 // SpendFromRecords is Spend without the ledger. It reads every job's record.
 func (c *Client) SpendFromRecords(ctx context.Context) ([]ledger.Entry, error) {
-	return c.shelf().Spend(ctx, controller.SpendQuery{Market: c.Deployment.Market(), Now: time.Now(), FromRecords: true})
+	return c.costs().FromRecords(ctx)
 }
 
 // SpendOf returns the launches of one job or array.
 func (c *Client) SpendOf(ctx context.Context, id string) ([]ledger.Entry, error) {
-	entries, err := c.shelf().SpendOf(ctx, id, c.Deployment.Market(), time.Now())
+	entries, err := c.costs().Of(ctx, id)
 	if errors.Is(err, store.ErrNotFound) {
 		return nil, fmt.Errorf("%q: %w", id, ErrNoJob)
 	}

@@ -23,27 +23,27 @@ func (c *Client) Stored() retention.Reader {
 func (c *Client) Sizes(ctx context.Context) ([]retention.Size, error) { return c.Stored().Sizes(ctx) }
 
 // Records returns those of the accepted jobs that match, newest first. It reads every one.
-func (c *Client) Records(ctx context.Context, matches func(*job.Record) bool) (records []job.Record, err error) {
-	read := func(ctx context.Context, entry store.Object) (job.Record, error) {
-		return c.record(ctx, protocol.IndexedKey(entry.Name))
+func (c *Client) Records(ctx context.Context, matches func(*job.Base) bool) (jobs []job.Base, err error) {
+	read := func(ctx context.Context, entry store.Object) (job.Base, error) {
+		return c.records().Base(ctx, protocol.IndexedKey(entry.Name))
 	}
 	for record, err := range inOrder(ctx, c.control.List(ctx, protocol.IndexPrefix, ""), recordsAhead, read) {
 		if err != nil {
 			return nil, err
 		}
 		if matches(&record) {
-			records = append(records, record)
+			jobs = append(jobs, record)
 		}
 	}
-	return records, nil
+	return jobs, nil
 }
 
 // Remove has the controller delete the data of some jobs, as a submitter may not, and returns once it is gone.
 // It gives up when none has been finished for the time given.
-func (c *Client) Remove(ctx context.Context, records []job.Record, limit time.Duration) error {
+func (c *Client) Remove(ctx context.Context, jobs []job.Base, limit time.Duration) error {
 	// All are published first, so that an interruption does not leave half of them unasked.
-	messages := make([]string, len(records))
-	err := transfer.Each(ctx, records, func(ctx context.Context, i int, record job.Record) error {
+	messages := make([]string, len(jobs))
+	err := transfer.Each(ctx, jobs, func(ctx context.Context, i int, record job.Base) error {
 		reference, err := protocol.Encode(spec.Reference{ID: record.ID})
 		if err == nil {
 			messages[i], err = c.publish(ctx, protocol.ActionRemove, reference)
@@ -53,14 +53,14 @@ func (c *Client) Remove(ctx context.Context, records []job.Record, limit time.Du
 	if err != nil {
 		return err
 	}
-	return transfer.Each(ctx, records, func(ctx context.Context, i int, record job.Record) error {
+	return transfer.Each(ctx, jobs, func(ctx context.Context, i int, record job.Base) error {
 		return c.awaitRemoval(ctx, &record, messages[i], limit)
 	})
 }
 
-func (c *Client) awaitRemoval(ctx context.Context, before *job.Record, messageID string, limit time.Duration) error {
+func (c *Client) awaitRemoval(ctx context.Context, before *job.Base, messageID string, limit time.Duration) error {
 	for began := time.Now(); time.Since(began) < limit; {
-		record, err := c.record(ctx, before.Key())
+		record, err := c.records().Base(ctx, before.Key())
 		if store.Ignore(err, store.ErrNotFound) != nil || record.Data.Removals > before.Data.Removals {
 			return err
 		}
@@ -80,7 +80,7 @@ func (c *Client) awaitRemoval(ctx context.Context, before *job.Record, messageID
 
 // checkData refuses a retry that would fail at once, which would use its ID up.
 func (c *Client) checkData(ctx context.Context, retry protocol.Submission) error {
-	record := job.NewRecord(retry)
+	record := job.NewBase(retry)
 	gone, err := c.Stored().Gone(ctx, &record)
 	why := record.DoWithout(gone, c.Deployment.DataBucket)
 	if err == nil && why == "" && record.Waiting() {
@@ -93,33 +93,33 @@ func (c *Client) checkData(ctx context.Context, retry protocol.Submission) error
 }
 
 // awaitedIsRemoved says why if a retry would wait for a job that has lost what the retry is to take from it.
-func (c *Client) awaitedIsRemoved(ctx context.Context, retry *job.Record) (why string, err error) {
+func (c *Client) awaitedIsRemoved(ctx context.Context, retry *job.Base) (why string, err error) {
 	for _, use := range retry.FromAfter() {
 		// The controller has the last word on a job that is unknown, and on a task, which has several lines of retries.
 		if _, isTask := spec.ParseTask(use.Job); isTask {
 			continue
 		}
-		newest, err := c.Newest(ctx, use.Job)
+		newest, err := c.newest(ctx, use.Job)
 		if store.Ignore(err, ErrNoJob) != nil {
 			return "", err
 		}
-		if newest.State != job.Succeeded || !newest.Data.Removed() {
+		if newest == nil || newest.Common().State != job.Succeeded || !newest.Common().Data.Removed() {
 			continue
 		}
 		lost := newest.Status(c.Deployment.DataBucket, time.Now()).Artifacts == nil
 		if use.Kind == protocol.Snapshots {
-			_, refusal := newest.ToResumeFrom()
+			_, refusal := newest.Common().ToResumeFrom()
 			lost = refusal != nil
 		}
 		if lost {
-			return fmt.Sprintf("it needs %s of job %s, which have been removed; first retry that job with --fresh", use.Kind, newest.ID), nil
+			return fmt.Sprintf("it needs %s of job %s, which have been removed; first retry that job with --fresh", use.Kind, newest.Common().ID), nil
 		}
 	}
 	return "", nil
 }
 
 // noteKeptCode names a job for which a removed job's code stays. The record does not, as thousands may share one upload.
-func (c *Client) noteKeptCode(ctx context.Context, record *job.Record, status *job.Status) error {
+func (c *Client) noteKeptCode(ctx context.Context, record *job.Base, status *job.Status) error {
 	code := record.Code(c.Deployment.DataBucket)
 	if code == "" || !record.Data.Removed() {
 		return nil

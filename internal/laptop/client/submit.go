@@ -21,7 +21,7 @@ type Ticket struct {
 
 // Exists reports whether this very job is accepted already. If another job has its ID, the error is spec.Problems.
 func (c *Client) Exists(ctx context.Context, j spec.Job) (bool, error) {
-	record, err := c.record(ctx, protocol.KeyOf(j.ID))
+	record, err := c.records().Base(ctx, protocol.KeyOf(j.ID))
 	switch {
 	case err != nil:
 		return false, store.Ignore(err, store.ErrNotFound)

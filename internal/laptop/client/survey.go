@@ -7,9 +7,9 @@ import (
 	"slices"
 	"time"
 
-	"mayfly.dev/mayfly/internal/cloud/provider/gce"
+	"mayfly.dev/mayfly/internal/cloud/provider"
+	"mayfly.dev/mayfly/internal/cloud/records"
 	"mayfly.dev/mayfly/internal/cloud/transfer"
-	"mayfly.dev/mayfly/internal/controller"
 	"mayfly.dev/mayfly/internal/core/protocol"
 )
 
@@ -18,9 +18,9 @@ const bucketProbe = 5 * time.Second
 
 // Resource is a VM or a disk as the reaper sees it. Its JSON is what `resources --json` prints.
 type Resource struct {
-	gce.Resource
-	Standing controller.Standing `json:"standing"`
-	Orphan   bool                `json:"orphan"`
+	provider.Resource
+	Standing records.Standing `json:"standing"`
+	Orphan   bool             `json:"orphan"`
 }
 
 // Survey is the inventory, judged by the reaper's rule.
@@ -39,7 +39,7 @@ func (c *Client) Survey(ctx context.Context) (Survey, error) {
 	}
 	survey := Survey{Resources: []Resource{}, Unreachable: inventory.Unreachable}
 	for _, resource := range inventory.Resources {
-		survey.Resources = append(survey.Resources, Resource{Resource: resource, Standing: controller.Unknown})
+		survey.Resources = append(survey.Resources, Resource{Resource: resource, Standing: records.Unknown})
 	}
 	if len(survey.Resources) > 0 {
 		survey.Doubt = c.judge(ctx, survey.Resources)
@@ -47,11 +47,12 @@ func (c *Client) Survey(ctx context.Context) (Survey, error) {
 	if !slices.ContainsFunc(survey.Resources, func(r Resource) bool { return r.Orphan }) {
 		return survey, nil
 	}
-	// A VM that was torn down between the listing and the reading of its record is no orphan.
+	// A VM that was torn down, or passed to another job, between the listing and the reading of its record is no orphan.
 	again, err := c.Inventory(ctx)
 	survey.Resources = slices.DeleteFunc(survey.Resources, func(r Resource) bool {
-		return r.Orphan && len(again.Unreachable) == 0 &&
-			!slices.ContainsFunc(again.Resources, func(o gce.Resource) bool { return o.Kind == r.Kind && o.Name == r.Name })
+		i := slices.IndexFunc(again.Resources, func(o provider.Resource) bool { return o.Kind == r.Kind && o.Name == r.Name })
+		gone, passedOn := i < 0 && len(again.Unreachable) == 0, i >= 0 && again.Resources[i].Owner != r.Owner
+		return r.Orphan && (gone || passedOn)
 	})
 	return survey, err
 }
@@ -67,8 +68,8 @@ func (c *Client) judge(ctx context.Context, resources []Resource) error {
 	}
 	doubts := make([]error, len(resources))
 	err := transfer.Each(ctx, resources, func(ctx context.Context, i int, r Resource) error {
-		r.Standing, doubts[i] = controller.Judge(ctx, c.control, c.Deployment.Name, r.Resource)
-		r.Orphan = r.Standing == controller.Orphan
+		r.Standing, _, doubts[i] = c.records().Judge(ctx, r.Resource)
+		r.Orphan = r.Standing == records.Orphan
 		resources[i] = r
 		return nil
 	})
@@ -78,20 +79,20 @@ func (c *Client) judge(ctx context.Context, resources []Resource) error {
 	return err
 }
 
-// Reapable returns what a sweep would delete now.
+// Reapable returns what a sweep would delete now. An attached disk goes with its VM.
 func (s Survey) Reapable() []Resource {
-	return slices.DeleteFunc(slices.Clone(s.Resources), func(r Resource) bool { return !r.Orphan || !controller.Reapable(r.Resource) })
+	return slices.DeleteFunc(slices.Clone(s.Resources), func(r Resource) bool { return !r.Orphan || r.Attached })
 }
 
 // Reap starts the deletion of each resource, with the caller's own rights.
 func (c *Client) Reap(ctx context.Context, orphans []Resource) error {
-	compute, err := c.compute()
+	supplier, err := c.provider()
 	if err != nil {
 		return err
 	}
 	errs := make([]error, len(orphans))
 	err = transfer.Each(ctx, orphans, func(ctx context.Context, i int, r Resource) error {
-		errs[i] = controller.Delete(ctx, compute, r.Resource)
+		errs[i] = supplier.Release(ctx, r.Ref(), r.Kind)
 		return nil
 	})
 	if err = errors.Join(err, errors.Join(errs...)); err != nil {

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"slices"
 
+	"mayfly.dev/mayfly/internal/cloud/records"
 	"mayfly.dev/mayfly/internal/cloud/store"
 	"mayfly.dev/mayfly/internal/cloud/transfer"
 	"mayfly.dev/mayfly/internal/core/protocol"
@@ -44,14 +45,14 @@ func (c *Client) Usage(ctx context.Context, id string) (Usage, error) {
 }
 
 func (c *Client) usageObjects(ctx context.Context, id string) ([]store.Object, error) {
-	record, err := c.find(ctx, id)
+	record, err := records.BaseOf(c.find(ctx, id))
 	switch {
 	case errors.Is(err, store.ErrNotFound):
 		_, err = c.unrecorded(ctx, id) // One that is rejected or not yet accepted has none.
 		return nil, err
 	case err != nil:
 		return nil, err
-	case !record.IsArray():
+	case !record.Kind.HasChildren():
 		return store.Collect(c.data.List(ctx, protocol.UsagePrefix+record.ID+"/", ""))
 	}
 	objects, err := store.Collect(c.data.List(ctx, protocol.UsagePrefix+record.ID+".", ""))

@@ -6,8 +6,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
-	"mayfly.dev/mayfly/internal/cloud/provider/gce"
-	"mayfly.dev/mayfly/internal/controller"
+	"mayfly.dev/mayfly/internal/cloud/provider"
+	"mayfly.dev/mayfly/internal/cloud/records"
 	"mayfly.dev/mayfly/internal/core/job"
 	"mayfly.dev/mayfly/internal/core/placement"
 	"mayfly.dev/mayfly/internal/core/protocol"
@@ -25,8 +25,8 @@ func runOf(sampleAge, idle time.Duration, busy ...*float64) protocol.Usage {
 }
 
 func vmOf(node protocol.Node) client.Resource {
-	return client.Resource{Standing: controller.Owned, Resource: gce.Resource{
-		Kind: gce.KindVM, Name: node.VMName("main").String(), JobID: node.JobID, VM: job.VM{State: job.VMRunning},
+	return client.Resource{Standing: records.Owned, Resource: provider.Resource{
+		Kind: provider.KindVM, Name: node.VMName("main").String(), JobID: node.JobID, VM: job.VM{State: job.VMRunning},
 	}}
 }
 

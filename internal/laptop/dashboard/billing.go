@@ -6,9 +6,9 @@ import (
 	"slices"
 	"time"
 
-	"mayfly.dev/mayfly/internal/cloud/provider/gce"
+	"mayfly.dev/mayfly/internal/cloud/provider"
+	"mayfly.dev/mayfly/internal/cloud/records"
 	"mayfly.dev/mayfly/internal/cloud/transfer"
-	"mayfly.dev/mayfly/internal/controller"
 	"mayfly.dev/mayfly/internal/core/job"
 	"mayfly.dev/mayfly/internal/core/placement"
 	"mayfly.dev/mayfly/internal/core/protocol"
@@ -82,15 +82,15 @@ func (book *rateBook) readBilling(ctx context.Context) (billing, error) {
 			continue
 		}
 		row := billingRow{Resource: resource, Offer: book.offers[resource.Name]}
-		if resource.Standing == controller.Owned && spec.ValidReference(resource.JobID) {
+		if resource.Standing == records.Owned && spec.ValidReference(resource.JobID) {
 			row.Job, _ = protocol.CutLane(resource.JobID)
 		}
 		b.Rows = append(b.Rows, row)
 	}
 	if b.Doubt == nil { // Otherwise Storage is likely down, and would hold up the list.
 		b.Doubt = transfer.Each(ctx, b.Rows, func(ctx context.Context, i int, row billingRow) (err error) {
-			if row.Kind == gce.KindVM && row.Offer.Capacity == "" {
-				b.Rows[i].Offer, err = book.cloud.OfferOf(ctx, row.Name)
+			if row.Kind == provider.KindVM && row.Offer.Capacity == "" {
+				b.Rows[i].Offer, err = book.cloud.OfferOf(ctx, row.Resource.Resource)
 			}
 			return err
 		})
@@ -98,7 +98,7 @@ func (book *rateBook) readBilling(ctx context.Context) (billing, error) {
 	book.offers = map[string]placement.Offer{}
 	for i := range b.Rows {
 		row := &b.Rows[i]
-		if row.Kind == gce.KindVM {
+		if row.Kind == provider.KindVM {
 			book.offers[row.Name] = row.Offer
 			book.price(row)
 		}
@@ -135,5 +135,5 @@ func (b *billing) count(row *billingRow) {
 func (row billingRow) Priced() bool { return row.Offer.Capacity != "" || row.Offer.USDPerHour > 0 }
 
 func urgency(row billingRow) int {
-	return slices.Index([]controller.Standing{controller.Owned, controller.Foreign, controller.Unknown, controller.Orphan}, row.Standing)
+	return slices.Index([]records.Standing{records.Owned, records.Foreign, records.Unknown, records.Orphan}, row.Standing)
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"net/http"
 	"net/http/httptest"
-	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -13,6 +12,8 @@ import (
 	"github.com/stretchr/testify/require"
 	"golang.org/x/net/html"
 
+	"mayfly.dev/mayfly/internal/cloud/provider"
+	"mayfly.dev/mayfly/internal/core/array"
 	"mayfly.dev/mayfly/internal/core/job"
 	"mayfly.dev/mayfly/internal/core/ledger"
 	"mayfly.dev/mayfly/internal/core/placement"
@@ -30,7 +31,7 @@ type fakeCloud struct {
 	entries []ledger.Entry
 	usage   client.Usage
 	latest  map[protocol.Node][]protocol.Usage
-	tasks   []job.TaskLine
+	tasks   []array.TaskLine
 	advice  *usage.Advice
 	log     client.LogWindow
 	// outage fails what the first page reads.
@@ -45,8 +46,8 @@ func (f *fakeCloud) Survey(context.Context) (client.Survey, error) {
 	return survey, f.outage
 }
 
-func (f *fakeCloud) OfferOf(_ context.Context, vm string) (placement.Offer, error) {
-	return f.offers[vm], nil
+func (f *fakeCloud) OfferOf(_ context.Context, vm provider.Resource) (placement.Offer, error) {
+	return f.offers[vm.Name], nil
 }
 
 func (f *fakeCloud) Controls(context.Context) (protocol.Controls, error) {
@@ -62,14 +63,22 @@ func (f *fakeCloud) Status(ctx context.Context, id string) (job.Status, error) {
 	if len(records) == 0 {
 		return job.Status{}, client.ErrNoJob
 	}
-	return records[0].Status("data", time.Now()), nil
+	if records[0].Job.Tasks() > 0 {
+		return (&array.Record{Base: *records[0].Base}).Status("data", time.Now()), nil
+	}
+	return records[0].Status("data"), nil
 }
 
-func (f *fakeCloud) Runners(_ context.Context, id string, _ int) ([]job.Record, int, error) {
-	return slices.DeleteFunc(slices.Clone(f.records), func(r job.Record) bool { return r.ID != id }), 0, nil
+func (f *fakeCloud) Runners(_ context.Context, id string, _ int) (views []job.View, _ int, _ error) {
+	for _, record := range f.records {
+		if record.ID == id {
+			views = append(views, record.View(time.Now()))
+		}
+	}
+	return views, 0, nil
 }
 
-func (f *fakeCloud) Tasks(context.Context, string) ([]job.TaskLine, error) { return f.tasks, nil }
+func (f *fakeCloud) Tasks(context.Context, string) ([]array.TaskLine, error) { return f.tasks, nil }
 
 func (f *fakeCloud) LatestUsage(_ context.Context, node protocol.Node) ([]protocol.Usage, error) {
 	return f.latest[node], nil
@@ -93,7 +102,7 @@ func (f *fakeCloud) Refresh(context.Context) (view client.RosterView, err error)
 var spotH100 = placement.Offer{Machine: "a3-highgpu-1g", GPUs: 1, Zone: "us-central1-a", Capacity: placement.Spot, USDPerHour: 6}
 
 func recordOf(id string, state job.State, labels map[string]string) job.Record {
-	return job.Record{ID: id, State: state, SubmittedAt: time.Now(), Job: spec.Job{ID: id, Labels: labels, GPU: spec.GPUs{{Model: "H100", Count: 1}}}}
+	return job.Record{Base: job.Base{ID: id, State: state, SubmittedAt: time.Now(), Job: spec.Job{ID: id, Labels: labels, GPU: spec.GPUs{{Model: "H100", Count: 1}}}}}
 }
 
 // preemptedRecord saved a checkpoint, lost its VM, and runs on another.

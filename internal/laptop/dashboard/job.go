@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"strings"
 
+	"mayfly.dev/mayfly/internal/core/array"
 	"mayfly.dev/mayfly/internal/core/job"
 	"mayfly.dev/mayfly/internal/core/spec"
 	"mayfly.dev/mayfly/internal/laptop/client"
@@ -15,9 +16,9 @@ import (
 type jobDetail struct {
 	missing     bool
 	status      job.Status
-	runners     []job.Record
+	runners     []job.View
 	unreadLanes int
-	tasks       []job.TaskLine
+	tasks       []array.TaskLine
 }
 
 func (s *Server) readJob(ctx context.Context, id string) (d jobDetail, err error) {

@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"mayfly.dev/mayfly/internal/core/array"
 	"mayfly.dev/mayfly/internal/core/job"
 	"mayfly.dev/mayfly/internal/core/protocol"
 	"mayfly.dev/mayfly/internal/core/spec"
@@ -37,8 +38,9 @@ func TestTheTimelineTellsOfAFallback(t *testing.T) {
 
 func TestALanesProgressIsNoCheckpoint(t *testing.T) {
 	lane := preemptedRecord("sweep.lane0")
-	lane.Lane = &protocol.Lane{}
-	drawn, err := timelineOf(jobDetail{runners: []job.Record{lane}}, 800)
+	lane.Kind = protocol.KindLane
+	lane.Attempts[0].Report.Snapshots, lane.Attempts[0].Report.Progress = nil, []protocol.Progress{{SafeAt: time.Now()}}
+	drawn, err := timelineOf(jobDetail{runners: []job.View{lane.View(time.Now())}}, 800)
 	require.NoError(t, err)
 	assert.Len(t, drawn.Attempts, 2)
 	assert.Empty(t, drawn.Checkpoints)
@@ -75,7 +77,7 @@ func arrayCloud(states ...job.State) *fakeCloud {
 	cloud := &fakeCloud{records: []job.Record{recordOf("sweep", job.Running, nil)}}
 	cloud.records[0].Job.Count = len(states)
 	for i, state := range states {
-		cloud.tasks = append(cloud.tasks, job.TaskLine{ID: fmt.Sprint("sweep.", i), Index: i, State: state})
+		cloud.tasks = append(cloud.tasks, array.TaskLine{ID: fmt.Sprint("sweep.", i), Index: i, State: state})
 	}
 	return cloud
 }

@@ -9,8 +9,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
-	"mayfly.dev/mayfly/internal/cloud/provider/gce"
-	"mayfly.dev/mayfly/internal/controller"
+	"mayfly.dev/mayfly/internal/cloud/provider"
+	"mayfly.dev/mayfly/internal/cloud/records"
 	"mayfly.dev/mayfly/internal/core/job"
 	"mayfly.dev/mayfly/internal/core/ledger"
 	"mayfly.dev/mayfly/internal/core/placement"
@@ -60,18 +60,18 @@ func TestAThousandJobsComeInPagesThatKeepTheFilter(t *testing.T) {
 }
 
 func TestTheRateCountsTheVMsThatBillAndOrphansComeFirst(t *testing.T) {
-	vm := func(name, machine string, state job.VMState, standing controller.Standing) client.Resource {
+	vm := func(name, machine string, state job.VMState, standing records.Standing) client.Resource {
 		return client.Resource{
-			Resource: gce.Resource{Kind: gce.KindVM, Name: name, JobID: name, Type: machine, Zone: spotH100.Zone, VM: job.VM{State: state}},
-			Standing: standing, Orphan: standing == controller.Orphan,
+			Resource: provider.Resource{Kind: provider.KindVM, Name: name, JobID: name, Type: machine, Zone: spotH100.Zone, VM: job.VM{State: state}},
+			Standing: standing, Orphan: standing == records.Orphan,
 		}
 	}
 	p := newSite(t, &fakeCloud{
 		offers: map[string]placement.Offer{"train": spotH100, "sweep.lane3": spotH100, "stopped": spotH100},
 		survey: client.Survey{Resources: []client.Resource{
-			vm("train", spotH100.Machine, job.VMRunning, controller.Owned), vm("sweep.lane3", spotH100.Machine, job.VMRunning, controller.Owned),
-			vm("stopped", spotH100.Machine, job.VMStopped, controller.Owned), vm("stray", "no-such-machine", job.VMRunning, controller.Orphan),
-			{Resource: gce.Resource{Kind: gce.KindDisk, Name: "train", Attached: true}},
+			vm("train", spotH100.Machine, job.VMRunning, records.Owned), vm("sweep.lane3", spotH100.Machine, job.VMRunning, records.Owned),
+			vm("stopped", spotH100.Machine, job.VMStopped, records.Owned), vm("stray", "no-such-machine", job.VMRunning, records.Orphan),
+			{Resource: provider.Resource{Kind: provider.KindDisk, Name: "train", Attached: true}},
 		}},
 	}).open("")
 	assert.Equal(t, "Billing now $12.00+ an hour 3 VMs · 2 GPUs · 1 orphan", p.text(".lead"))

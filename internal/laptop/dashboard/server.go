@@ -16,6 +16,8 @@ import (
 	"strings"
 	"time"
 
+	"mayfly.dev/mayfly/internal/cloud/provider"
+	"mayfly.dev/mayfly/internal/core/array"
 	"mayfly.dev/mayfly/internal/core/job"
 	"mayfly.dev/mayfly/internal/core/ledger"
 	"mayfly.dev/mayfly/internal/core/placement"
@@ -39,12 +41,12 @@ const contentPolicy = "default-src 'none'; script-src 'self'; style-src 'self'; 
 // Cloud is the part of client.Client that the page needs. All of it only reads.
 type Cloud interface {
 	Survey(ctx context.Context) (client.Survey, error)
-	OfferOf(ctx context.Context, vm string) (placement.Offer, error)
+	OfferOf(ctx context.Context, vm provider.Resource) (placement.Offer, error)
 	Controls(ctx context.Context) (protocol.Controls, error)
 	Spend(ctx context.Context, since time.Time) ([]ledger.Entry, error)
 	Status(ctx context.Context, id string) (job.Status, error)
-	Runners(ctx context.Context, id string, mostLanes int) (records []job.Record, unreadLanes int, err error)
-	Tasks(ctx context.Context, id string) ([]job.TaskLine, error)
+	Runners(ctx context.Context, id string, mostLanes int) (views []job.View, unreadLanes int, err error)
+	Tasks(ctx context.Context, id string) ([]array.TaskLine, error)
 	Usage(ctx context.Context, id string) (client.Usage, error)
 	LatestUsage(ctx context.Context, node protocol.Node) ([]protocol.Usage, error)
 	Advise(ctx context.Context, id string, figures client.Usage) *usage.Advice

@@ -12,7 +12,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"mayfly.dev/mayfly/internal/cloud/provider/gce"
+	"mayfly.dev/mayfly/internal/cloud/provider"
 	"mayfly.dev/mayfly/internal/core/job"
 	"mayfly.dev/mayfly/internal/core/ledger"
 	"mayfly.dev/mayfly/internal/core/protocol"
@@ -89,7 +89,7 @@ func TestUsersTextStaysText(t *testing.T) {
 	first.Message, first.Warning, first.Report.Restored, first.Report.Snapshots[0].Path = hostile, hostile, hostile, hostile
 	s := newSite(t, &fakeCloud{
 		records: []job.Record{record}, entries: []ledger.Entry{entryOf(labels, 1)},
-		survey: client.Survey{Doubt: errors.New(hostile), Resources: []client.Resource{{Resource: gce.Resource{Kind: gce.KindVM, Name: hostile, JobID: hostile}}}},
+		survey: client.Survey{Doubt: errors.New(hostile), Resources: []client.Resource{{Resource: provider.Resource{Kind: provider.KindVM, Name: hostile, JobID: hostile}}}},
 		usage: client.Usage{Runs: []protocol.Usage{{Problem: hostile, GPUs: []protocol.GPUUsage{
 			{Name: hostile, Points: []protocol.GPUPoint{{At: time.Now(), BusyPercent: new(50.0)}}},
 		}}}},

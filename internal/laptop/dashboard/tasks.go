@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"mayfly.dev/mayfly/internal/cloud/transfer"
+	"mayfly.dev/mayfly/internal/core/array"
 	"mayfly.dev/mayfly/internal/core/job"
 )
 
@@ -17,18 +18,20 @@ type taskTable struct {
 }
 
 type taskRow struct {
-	job.TaskLine
+	array.TaskLine
 	// ExitCode is nil unless the command exited by itself, and that could be read. Unread means that it is being read.
 	ExitCode *int
 	Unread   bool
 }
 
-func exitedBadly(task job.TaskLine) bool { return task.Reason != nil && *task.Reason == job.ReasonExit }
+func exitedBadly(task array.TaskLine) bool {
+	return task.Reason != nil && *task.Reason == job.ReasonExit
+}
 
 // taskTable reads the exit codes of one page alone, as each takes a call and an array has up to thousands.
-func (s *Server) taskTable(f frame, tasks []job.TaskLine) *taskTable {
+func (s *Server) taskTable(f frame, tasks []array.TaskLine) *taskTable {
 	t := &taskTable{HasValues: len(tasks) > 0 && len(tasks[0].Values) > 0}
-	tasks, t.States = byState(tasks, f.query.Get("state"), func(t job.TaskLine) job.State { return t.State })
+	tasks, t.States = byState(tasks, f.query.Get("state"), func(t array.TaskLine) job.State { return t.State })
 	tasks, t.Pager = paged(f, tasks)
 	var failed []string
 	for _, task := range tasks {

@@ -42,16 +42,16 @@ func timelineOf(d jobDetail, width int) (*timeline, error) {
 	t, now := &timeline{}, time.Now()
 	var rows []chart.Row
 	for _, record := range d.runners {
-		attempts := record.Status("", now).Attempts
+		attempts := record.Status("").Attempts
 		if len(attempts) == 0 {
 			continue
 		}
-		if record.Lane == nil {
+		if record.Kind != protocol.KindLane {
 			t.Omitted = max(len(attempts)-mostTimelineRows, 0)
 		}
 		for i := t.Omitted; i < len(attempts); i++ {
 			label := fmt.Sprint("Attempt ", attempts[i].Number)
-			if record.Lane != nil {
+			if record.Kind == protocol.KindLane {
 				label = "Lane " + laneNumber(record.ID)
 			}
 			if len(rows) == 0 || rows[len(rows)-1].Label != label {
@@ -76,13 +76,14 @@ func laneNumber(id string) string {
 }
 
 // add draws the attempt with index i.
-func (t *timeline) add(row *chart.Row, record *job.Record, i int, a job.AttemptStatus, now time.Time) {
+func (t *timeline) add(row *chart.Row, record *job.View, i int, a job.AttemptStatus, now time.Time) {
 	attempt, end := record.Attempts[i], now
 	line := attemptLine{AttemptStatus: a, Label: row.Label, Ending: cmp.Or(string(attempt.Outcome), string(job.Running))}
 	if a.EndedAt != nil {
 		end = *a.EndedAt
 	}
-	if line.Took = end.Sub(a.StartedAt); a.Lost != nil {
+	line.Took = end.Sub(a.StartedAt)
+	if a.Lost != nil {
 		line.WorkLost = time.Duration(*a.Lost * float64(time.Second))
 	}
 	t.Attempts = append(t.Attempts, line)
@@ -91,25 +92,22 @@ func (t *timeline) add(row *chart.Row, record *job.Record, i int, a job.AttemptS
 		tip := fmt.Sprintf("%s: %s\n%s, from %s", row.Label, what, period(to.Sub(from)), moment(from))
 		row.Spans = append(row.Spans, chart.Span{Class: class, From: from, To: to, Tip: tip})
 	}
-	launch, began := record.Launch(attempt.Launch), a.StartedAt
-	if isFirstOnVM := i == 0 || record.Attempts[i-1].Launch != attempt.Launch; isFirstOnVM && launch.RequestedAt.Before(began) {
-		began = launch.RequestedAt
+	host, began := record.Hosts[i], a.StartedAt
+	isFirstOnVM := i == 0 || record.Attempts[i-1].Launch != attempt.Launch
+	if isFirstOnVM && !host.RequestedAt.IsZero() && host.RequestedAt.Before(began) {
+		began = host.RequestedAt
 	}
 	working := within(commandStart(record, attempt, end), began, end)
 	span("starting", "getting a VM, booting, restoring and setup", began, working)
 	if working.Before(end) {
 		span("working", fmt.Sprintf("running on %s in %s", a.Machine, a.Zone), working, end)
 	}
-	if line.WorkLost > 0 && record.Lane == nil {
+	if line.WorkLost > 0 && record.Kind != protocol.KindLane {
 		// It is the work since the last checkpoint, and may end before the VM was known to be gone.
 		from := within(attempt.SafeUntil(working), working, end)
 		span("unsaved", "work lost since the last checkpoint", from, within(from.Add(line.WorkLost), from, end))
 	}
-	snapshots := attempt.Report.Saves()
-	if record.Lane != nil {
-		snapshots = nil // A lane's only mark its progress. Checkpoints belong to its tasks.
-	}
-	for _, snapshot := range snapshots {
+	for _, snapshot := range attempt.Report.Saves() {
 		saved := checkpointLine{snapshot, row.Label, humanize.Bytes(uint64(max(snapshot.Bytes, 0)))}
 		t.Checkpoints = append(t.Checkpoints, saved)
 		row.Events = append(row.Events, chart.Event{
@@ -118,7 +116,7 @@ func (t *timeline) add(row *chart.Row, record *job.Record, i int, a job.AttemptS
 		})
 	}
 	if attempt.Outcome == job.OutcomePreempted || attempt.Outcome == job.OutcomeLost {
-		at := within(cmp.Or(launch.PreemptedAt, end), began, end)
+		at := within(cmp.Or(host.PreemptedAt, end), began, end)
 		row.Events = append(row.Events, chart.Event{
 			Class: "preemption", Symbol: chart.Bolt, At: at, Tip: fmt.Sprintf("%s: %s\n%s\n%s", row.Label, attempt.Outcome, moment(at), clip(200, a.Message)),
 		})
@@ -126,11 +124,11 @@ func (t *timeline) add(row *chart.Row, record *job.Record, i int, a job.AttemptS
 }
 
 // commandStart is the end if the command has not started.
-func commandStart(record *job.Record, a job.Attempt, end time.Time) time.Time {
+func commandStart(record *job.View, a job.Attempt, end time.Time) time.Time {
 	switch phase := a.Report.Phase; {
 	case !a.Report.CommandAt.IsZero():
 		return a.Report.CommandAt
-	case record.Lane != nil || phase == protocol.PhaseRunning || phase == protocol.PhasePublishing:
+	case record.Kind == protocol.KindLane || phase == protocol.PhaseRunning || phase == protocol.PhasePublishing:
 		return a.StartedAt
 	default:
 		return end

@@ -7,7 +7,7 @@ import (
 	"fmt"
 
 	"mayfly.dev/mayfly/internal/cloud/cloudapi"
-	"mayfly.dev/mayfly/internal/cloud/provider/gce"
+	"mayfly.dev/mayfly/internal/cloud/provider/providers"
 	"mayfly.dev/mayfly/internal/cloud/store"
 	"mayfly.dev/mayfly/internal/core/protocol"
 	"mayfly.dev/mayfly/internal/localcloud"
@@ -98,11 +98,11 @@ func (s *Site) CheckIdle(ctx context.Context) error {
 	if err = store.Ignore(err, store.ErrNotFound); err != nil {
 		return err
 	}
-	compute, err := gce.NewClient(ctx, s.Access, protocol.Deployment{Name: s.Name, Project: s.Project})
+	supplier, err := providers.Connect(ctx, s.Access, protocol.Deployment{Name: s.Name, Project: s.Project})
 	if err != nil {
 		return err
 	}
-	inventory, err := compute.Inventory(ctx)
+	inventory, err := supplier.List(ctx)
 	if err == nil && len(markers)+len(inventory.Resources)+len(inventory.Unreachable) > 0 {
 		err = fmt.Errorf("the deployment is in use: %d unfinished jobs, %d VMs and disks, %d zones that did not answer. "+
 			"Wait for the jobs or cancel them; \"mayfly list\" and \"mayfly resources\" show them",

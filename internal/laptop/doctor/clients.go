@@ -6,7 +6,6 @@ import (
 	"net/http"
 	"regexp"
 
-	compute "cloud.google.com/go/compute/apiv1"
 	"google.golang.org/api/cloudbilling/v1"
 	"google.golang.org/api/cloudfunctions/v2"
 	"google.golang.org/api/cloudresourcemanager/v1"
@@ -16,6 +15,7 @@ import (
 	quotas "google.golang.org/api/serviceusage/v1beta1"
 
 	"mayfly.dev/mayfly/internal/cloud/cloudapi"
+	"mayfly.dev/mayfly/internal/cloud/provider/gce/inspect"
 	"mayfly.dev/mayfly/internal/cloud/store"
 )
 
@@ -23,11 +23,8 @@ type clients struct {
 	// plain calls as Terraform does. charged names the project as the quota project.
 	plain, charged services
 
-	storage   *store.Client
-	projects  *compute.ProjectsClient
-	regions   *compute.RegionsClient
-	images    *compute.ImagesClient
-	templates *compute.InstanceTemplatesClient
+	storage *store.Client
+	compute *inspect.Client
 }
 
 // services are the APIs that may count a call against the caller's project, which a person's credentials lack.
@@ -42,14 +39,11 @@ type services struct {
 
 func connect(ctx context.Context, access cloudapi.Access, project string) (*clients, error) {
 	c := &clients{}
-	var errs [7]error
+	var errs [4]error
 	c.plain, errs[0] = newServices(ctx, access.Options("/"))
 	c.charged, errs[1] = newServices(ctx, append(access.Options("/"), option.WithQuotaProject(project)))
 	c.storage, errs[2] = store.NewClient(ctx, access)
-	c.projects, errs[3] = compute.NewProjectsRESTClient(ctx, access.Options("")...)
-	c.regions, errs[4] = compute.NewRegionsRESTClient(ctx, access.Options("")...)
-	c.images, errs[5] = compute.NewImagesRESTClient(ctx, access.Options("")...)
-	c.templates, errs[6] = compute.NewInstanceTemplatesRESTClient(ctx, access.Options("")...)
+	c.compute, errs[3] = inspect.NewClient(ctx, access, project)
 	return c, cmp.Or(errs[:]...)
 }
 

@@ -12,6 +12,7 @@ import (
 	manager "google.golang.org/api/cloudresourcemanager/v1"
 	quotas "google.golang.org/api/serviceusage/v1beta1"
 
+	"mayfly.dev/mayfly/internal/cloud/provider/gce/inspect"
 	"mayfly.dev/mayfly/internal/core/placement"
 )
 
@@ -45,9 +46,7 @@ func TestSpotUsesStandardQuotaOnlyWithoutItsOwn(t *testing.T) {
 		{placement.Spot, 2, 0, Pass}, {placement.Spot, 0, 2, Pass}, {placement.Spot, 1, 8, Fail},
 		{placement.Spot, 0, 1, Fail}, {placement.OnDemand, 8, 0, Fail}, {placement.OnDemand, 0, -1, Pass},
 	} {
-		region := &computepb.Region{Quotas: []*computepb.Quota{
-			{Metric: new("PREEMPTIBLE_NVIDIA_L4_GPUS"), Limit: &c.preemptible}, {Metric: new("NVIDIA_L4_GPUS"), Limit: &c.standard},
-		}}
+		region := inspect.Region{Quotas: inspect.Quotas{"PREEMPTIBLE_NVIDIA_L4_GPUS": c.preemptible, "NVIDIA_L4_GPUS": c.standard}}
 		finding := limits{exam: &exam{Subject: Subject{Need: placement.Need{GPUs: []placement.GPUs{{Model: "L4", Count: 2}}}}}}.judgeOffer(placement.Choice{Offer: placement.Offer{Machine: "g2-standard-24", GPUs: 2, Capacity: c.capacity}}, region)
 		assert.Equal(t, c.want, finding.Result, "%+v", c)
 	}

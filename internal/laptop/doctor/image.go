@@ -8,8 +8,6 @@ import (
 	"regexp"
 	"slices"
 
-	"cloud.google.com/go/compute/apiv1/computepb"
-
 	"mayfly.dev/mayfly/internal/core/placement"
 )
 
@@ -27,11 +25,11 @@ func (e *exam) image(ctx context.Context) Finding {
 	}
 	slices.Sort(templates)
 	type reading struct {
-		template *computepb.InstanceTemplate
-		err      error
+		images []string
+		err    error
 	}
 	readings := each(templates, func(name string) (r reading) {
-		r.template, r.err = e.google.templates.Get(ctx, &computepb.GetInstanceTemplateRequest{Project: e.project, InstanceTemplate: name})
+		r.images, r.err = e.google.compute.SourceImages(ctx, name)
 		return r
 	})
 
@@ -45,8 +43,8 @@ func (e *exam) image(ctx context.Context) Finding {
 			// The others would say the same, once for each template.
 			return combine(append(parts, e.couldNotLook(r.err, "roles/compute.viewer")))
 		}
-		for _, disk := range r.template.GetProperties().GetDisks() {
-			references = appendNew(references, disk.GetInitializeParams().GetSourceImage())
+		for _, reference := range r.images {
+			references = appendNew(references, reference)
 		}
 	}
 	for _, reference := range references {
@@ -64,28 +62,22 @@ func (e *exam) judgeImage(ctx context.Context, reference string) Finding {
 	if project == "" {
 		project = e.project
 	}
-	var image *computepb.Image
-	var err error
-	if isFamily {
-		image, err = e.google.images.GetFromFamily(ctx, &computepb.GetFromFamilyImageRequest{Project: project, Family: name})
-	} else {
-		image, err = e.google.images.Get(ctx, &computepb.GetImageRequest{Project: project, Image: name})
-	}
+	image, err := e.google.compute.Image(ctx, project, name, isFamily)
 	fix := e.buildImage()
 	if project != e.project || !isFamily || name != "mayfly" {
 		fix += "\n" + e.redeploy("--var image=null")
 	}
-	switch state := image.GetDeprecated().GetState(); {
+	switch state := image.Deprecation; {
 	case statusOf(err) == http.StatusNotFound:
 		return failed(fmt.Sprintf("project %s has no image %s%s", project, parts[2], name), fix)
 	case err != nil:
 		return e.couldNotLook(err, "roles/compute.viewer")
 	case state == "OBSOLETE" || state == "DELETED":
-		return failed(fmt.Sprintf("%s is marked %s", image.GetName(), state), fix)
-	case image.GetStatus() != "READY":
-		return failed(fmt.Sprintf("%s is %s, not READY", image.GetName(), image.GetStatus()), fix)
+		return failed(fmt.Sprintf("%s is marked %s", image.Name, state), fix)
+	case image.Status != "READY":
+		return failed(fmt.Sprintf("%s is %s, not READY", image.Name, image.Status), fix)
 	default:
-		return passed("%s is ready", image.GetName())
+		return passed("%s is ready", image.Name)
 	}
 }
 

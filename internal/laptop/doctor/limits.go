@@ -2,15 +2,14 @@ package doctor
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"math"
 	"strings"
 	"sync"
 
-	"cloud.google.com/go/compute/apiv1/computepb"
 	quotas "google.golang.org/api/serviceusage/v1beta1"
 
+	"mayfly.dev/mayfly/internal/cloud/provider/gce/inspect"
 	"mayfly.dev/mayfly/internal/core/placement"
 )
 
@@ -53,17 +52,9 @@ func (e *exam) limits(ctx context.Context) limits {
 	return limits{e, sync.OnceValues(func() ([]*quotas.ConsumerQuotaMetric, error) { return ask(e.google, list) })}
 }
 
-func (l limits) region(ctx context.Context, name string) (*computepb.Region, error) {
-	region, err := l.google.regions.Get(ctx, &computepb.GetRegionRequest{Project: l.project, Region: name})
-	if warning := region.GetQuotaStatusWarning(); warning != nil {
-		return nil, errors.New(warning.GetMessage())
-	}
-	return region, err
-}
-
 // of returns a limit, which is zero for a metric that the project does not have.
-func (l limits) of(m metric, region *computepb.Region) (float64, error) {
-	if limit, ok := limitIn(region.GetQuotas(), m.name); ok && m.family == "" {
+func (l limits) of(m metric, region inspect.Region) (float64, error) {
+	if limit, ok := limitIn(region.Quotas, m.name); ok && m.family == "" {
 		return limit, nil
 	}
 	catalog, err := l.catalog()
@@ -73,7 +64,7 @@ func (l limits) of(m metric, region *computepb.Region) (float64, error) {
 		}
 		for _, limit := range listed.ConsumerQuotaLimits {
 			if strings.Contains(limit.Unit, "{region}") {
-				return effective(limit.QuotaBuckets, map[string]string{"region": region.GetName(), "gpu_family": m.family}), err
+				return effective(limit.QuotaBuckets, map[string]string{"region": region.Name, "gpu_family": m.family}), err
 			}
 		}
 	}
@@ -94,13 +85,9 @@ func effective(buckets []*quotas.QuotaBucket, dimensions map[string]string) (lim
 	return limit
 }
 
-func limitIn(listed []*computepb.Quota, name string) (float64, bool) {
-	for _, quota := range listed {
-		if quota.GetMetric() == name {
-			return unbounded(quota.GetLimit()), true
-		}
-	}
-	return 0, false
+func limitIn(listed inspect.Quotas, name string) (float64, bool) {
+	limit, found := listed[name]
+	return unbounded(limit), found
 }
 
 // unbounded reads Google's -1.

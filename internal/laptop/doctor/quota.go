@@ -7,8 +7,7 @@ import (
 	"strings"
 	"time"
 
-	"cloud.google.com/go/compute/apiv1/computepb"
-
+	"mayfly.dev/mayfly/internal/cloud/provider/gce/inspect"
 	"mayfly.dev/mayfly/internal/core/placement"
 )
 
@@ -23,7 +22,8 @@ func (e *exam) quota(ctx context.Context) Finding {
 		return skipped("a reservation has had its quota since it was made")
 	}
 	market := placement.WholeMarket()
-	if market.Hypothetical = false; len(e.Regions) > 0 {
+	market.Hypothetical = false
+	if len(e.Regions) > 0 {
 		market.Regions = e.Regions
 	}
 	var offers []placement.Choice
@@ -75,8 +75,9 @@ func (e *exam) notSold(market placement.Market) Finding {
 }
 
 func (e *exam) globalQuota(ctx context.Context) Finding {
-	project, err := e.google.projects.Get(ctx, &computepb.GetProjectRequest{Project: e.project})
-	switch limit, capped := limitIn(project.GetQuotas(), globalGPUs); {
+	listed, err := e.google.compute.GlobalQuotas(ctx)
+	limit, capped := limitIn(listed, globalGPUs)
+	switch {
 	case err != nil:
 		return e.couldNotLook(err, "roles/compute.viewer")
 	case !capped:
@@ -89,7 +90,7 @@ func (e *exam) globalQuota(ctx context.Context) Finding {
 }
 
 func (l limits) judgeRegion(ctx context.Context, name string, offers []placement.Choice) Finding {
-	region, err := l.region(ctx, name)
+	region, err := l.google.compute.Region(ctx, name)
 	if err != nil {
 		return l.couldNotLook(err, "roles/compute.viewer")
 	}
@@ -101,7 +102,7 @@ func (l limits) judgeRegion(ctx context.Context, name string, offers []placement
 }
 
 // judgeOffer follows Compute: Spot and flex-start VMs use the standard quota until a region has preemptible quota, and then only that.
-func (l limits) judgeOffer(offer placement.Choice, region *computepb.Region) Finding {
+func (l limits) judgeOffer(offer placement.Choice, region inspect.Region) Finding {
 	machine, _ := placement.Builtin().Machine(offer.Machine) // Offers come from the same catalog.
 	preemptible, standard := metricsOf(machine)
 	used, toRequest := standard, standard
@@ -118,12 +119,12 @@ func (l limits) judgeOffer(offer placement.Choice, region *computepb.Region) Fin
 	if err != nil {
 		return l.couldNotLook(err, "roles/serviceusage.serviceUsageConsumer")
 	}
-	detail := fmt.Sprintf("%s: %s is %s", region.GetName(), used, showLimit(limit))
+	detail := fmt.Sprintf("%s: %s is %s", region.Name, used, showLimit(limit))
 	if used != toRequest {
-		detail = fmt.Sprintf("%s: no Spot quota, so %s counts, and is %s", region.GetName(), used, showLimit(limit))
+		detail = fmt.Sprintf("%s: no Spot quota, so %s counts, and is %s", region.Name, used, showLimit(limit))
 	}
 	if limit < float64(offer.GPUs) {
-		return failed(detail+", too low", l.requestQuota(toRequest, region.GetName()))
+		return failed(detail+", too low", l.requestQuota(toRequest, region.Name))
 	}
 	return passed("%s", detail)
 }

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"time"
 
+	"mayfly.dev/mayfly/internal/cloud/records"
+	"mayfly.dev/mayfly/internal/core/array"
 	"mayfly.dev/mayfly/internal/core/job"
 	"mayfly.dev/mayfly/internal/core/placement"
 	"mayfly.dev/mayfly/internal/core/protocol"
@@ -23,8 +25,8 @@ type Preview struct {
 	MaxCostUSD float64 `json:"max_cost_usd"`
 	Upload     *Upload `json:"upload"`
 	// Tasks is an array's count, and Lanes the VMs that it would run on. The offers are then the first lane's.
-	Tasks int         `json:"tasks,omitzero"`
-	Lanes []job.Shape `json:"lanes,omitempty"`
+	Tasks int           `json:"tasks,omitzero"`
+	Lanes []array.Shape `json:"lanes,omitempty"`
 
 	// Workload is what the ranking assumes of the job.
 	Workload placement.Workload `json:"-"`
@@ -50,7 +52,7 @@ type Upload struct {
 
 // Preview ranks the offers as the controller would. It fails for a job that the deployment could never run.
 func (d Draft) Preview() (Preview, error) {
-	record := job.NewRecord(protocol.Submission{Job: d.Job})
+	record := d.record()
 	if why := record.Beyond(d.policy()); why != "" {
 		return Preview{}, badinput.Errorf("%s", why)
 	}
@@ -60,9 +62,11 @@ func (d Draft) Preview() (Preview, error) {
 		p.Offers = append(p.Offers, Offer{e, reasonsFor(e, ranked[0], d)})
 		p.DearestUSDPerHour = max(p.DearestUSDPerHour, e.USDPerHour)
 	}
-	p.Tasks, p.Lanes = p.Job.Tasks(), record.Shapes(d.policy())
+	if parent, isArray := record.(*array.Record); isArray {
+		p.Tasks, p.Lanes = p.Job.Tasks(), parent.Shapes(d.policy())
+	}
 	p.MaxCostUSD = record.MostUSD(d.policy())
-	p.Overhead = spec.Duration(record.AllowedTime()) - p.Job.Timeout
+	p.Overhead = spec.Duration(record.Common().AllowedTime()) - p.Job.Timeout
 	if files := d.Files; files != nil {
 		p.Upload = &Upload{len(files.Files), files.Bytes, files.Largest(shownFiles), files.Omitted, files.OutsideLinks}
 	}
@@ -77,12 +81,20 @@ func (d Draft) policy() job.Policy {
 
 // rank is the controller's ranking of the offers for a draft.
 func (d Draft) rank() ([]placement.Estimate, placement.Workload) {
-	record := new(job.NewRecord(protocol.Submission{Job: d.Job}))
-	if shapes := record.Shapes(d.policy()); len(shapes) > 0 {
-		record = record.LaneRecord(shapes[0])
+	var need placement.Need
+	var workload placement.Workload
+	switch record := d.record().(type) {
+	case *job.Record:
+		need, workload = record.Job.Need(), record.Workload(d.market.Timing)
+	case *array.Record:
+		need, workload = record.LaneNeeds(record.Shapes(d.policy())[0], d.market.Timing)
 	}
-	workload := record.Workload(d.market.Timing)
-	return placement.LikelyFirst(d.market.Rank(record.Job.Need(), workload, d.lessons, time.Now()), ""), workload
+	return placement.LikelyFirst(d.market.Rank(need, workload, d.lessons, time.Now()), ""), workload
+}
+
+// record is the one that the job would start with.
+func (d Draft) record() records.Submitted {
+	return records.New(protocol.NewSubmission(d.Job, time.Time{}))
 }
 
 // reasonsFor says what, beside its price, gives an offer its place.

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"strings"
 
+	"mayfly.dev/mayfly/internal/cloud/provider/providers"
 	"mayfly.dev/mayfly/internal/core/placement"
 	"mayfly.dev/mayfly/internal/laptop/client"
 	"mayfly.dev/mayfly/internal/laptop/progress"
@@ -96,7 +97,7 @@ func (t Target) Connect(ctx context.Context, role Role) (*client.Client, error) 
 		}
 		p.Endpoint, p.Token = cloud.Endpoint, role.Token(cloud, p.Name)
 	}
-	c, err := client.New(ctx, p.Access(), p.Deployment)
+	c, err := client.New(ctx, p.Access(), p.Deployment, providers.Connect)
 	return c, WithSignInAdvice(err)
 }
 

@@ -36,15 +36,15 @@ func ParseAge(written string) (time.Duration, error) {
 	return time.Duration(age), nil
 }
 
-func (choice Choice) matches(r *job.Record, now time.Time) bool {
+func (choice Choice) matches(r *job.Base, now time.Time) bool {
 	old := choice.OlderThan == 0 || (r.State.Final() && now.Sub(r.FinishedAt) > choice.OlderThan)
 	return old && choice.Labels.Matches(r.Job.Labels)
 }
 
 // named reads the records of some jobs. It refuses them all if it refuses one.
-func named(ctx context.Context, c *client.Client, ids []string) ([]job.Record, error) {
+func named(ctx context.Context, c *client.Client, ids []string) ([]job.Base, error) {
 	ids = slices.Compact(slices.Sorted(slices.Values(ids)))
-	records := make([]job.Record, len(ids))
+	records := make([]job.Base, len(ids))
 	return records, transfer.Each(ctx, ids, func(ctx context.Context, i int, id string) (err error) {
 		records[i], err = c.Stored().Removable(ctx, id)
 		return err
@@ -52,9 +52,9 @@ func named(ctx context.Context, c *client.Client, ids []string) ([]job.Record, e
 }
 
 // matching reads the records of the finished jobs that match and still have data. It names those that are not over.
-func matching(ctx context.Context, c *client.Client, choice Choice) (records []job.Record, live []string, err error) {
+func matching(ctx context.Context, c *client.Client, choice Choice) (records []job.Base, live []string, err error) {
 	now := time.Now()
-	chosen, err := c.Records(ctx, func(r *job.Record) bool { return choice.matches(r, now) })
+	chosen, err := c.Records(ctx, func(r *job.Base) bool { return choice.matches(r, now) })
 	if err == nil {
 		chosen, err = c.Stored().WithData(ctx, chosen)
 	}
@@ -62,7 +62,7 @@ func matching(ctx context.Context, c *client.Client, choice Choice) (records []j
 		return nil, nil, err
 	}
 	refused := make([]bool, len(chosen))
-	err = transfer.Each(ctx, chosen, func(ctx context.Context, i int, record job.Record) error {
+	err = transfer.Each(ctx, chosen, func(ctx context.Context, i int, record job.Base) error {
 		err := c.Stored().CheckOver(ctx, &record)
 		_, refused[i] = errors.AsType[spec.Problems](err)
 		if refused[i] {

@@ -22,7 +22,7 @@ type Removal struct {
 	// Live are the jobs that match, and are left because they are not over.
 	Live []string
 
-	records []job.Record
+	records []job.Base
 }
 
 // Plan works out what a choice would remove, and deletes nothing.

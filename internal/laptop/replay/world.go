@@ -137,20 +137,20 @@ func (w *world) visit() error {
 }
 
 func (w *world) observe() job.Observation {
-	seen := job.Observation{Indexed: true, Gate: job.GateOpen, Lessons: w.lessons, Launches: map[job.Seat]job.Sighting{}}
+	seen := job.Observation{News: job.News{Indexed: true}, Gate: job.GateOpen, Lessons: w.lessons, Launches: map[job.LaunchID]job.Sighting{}}
 	for _, l := range w.record.Launches {
 		if v := w.vms[l.Number]; v != nil && !l.Gone {
-			seen.Launches[l.Seat()] = v.sighting(w.now)
+			seen.Launches[l.ID()] = v.sighting(w.now)
 		}
 	}
 	return seen
 }
 
 func (v *vm) sighting(now time.Duration) job.Sighting {
-	s := job.Sighting{Insert: job.Insert{Done: true, DoneAt: clock(v.startedAt)}, VM: job.VM{State: job.VMAbsent}, Disk: job.Absent, Agent: &job.Agent{}}
+	s := job.Sighting{Creation: job.Creation{Done: true, DoneAt: clock(v.startedAt)}, VM: job.VM{State: job.VMAbsent}, Remains: job.Absent, Agent: &job.Agent{}}
 	switch {
 	case v.refused:
-		if s.Insert.Refusal = (job.Refusal{Kind: job.RefusedStockout, Message: "the zone is sold out"}); v.voided {
+		if s.Creation.Refusal = (job.Refusal{Kind: job.RefusedStockout, Message: "the zone is sold out"}); v.voided {
 			s.Agent.Claim = job.Voided
 		}
 		return s
@@ -167,7 +167,7 @@ func (v *vm) sighting(now time.Duration) job.Sighting {
 func (w *world) take(action job.Action) bool {
 	l, v := w.record.Launch(action.Launch), w.vms[action.Launch]
 	switch action.Kind {
-	case job.ActInsert:
+	case job.ActCreate:
 		v = &vm{Offer: l.Offer, startedAt: w.now, refused: !w.hasRoom(l.Offer)}
 		if w.vms[l.Number] = v; v.refused {
 			w.probed(v)

@@ -17,7 +17,7 @@ import (
 // Jobs is what a CI step needs of a client.
 type Jobs interface {
 	follow.Statuses
-	Newest(ctx context.Context, id string) (job.Record, error)
+	Newest(ctx context.Context, id string) (job.Base, error)
 	Retry(ctx context.Context, asked spec.Reference, limit time.Duration) (client.Retried, error)
 }
 

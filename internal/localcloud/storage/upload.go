@@ -4,11 +4,13 @@ import (
 	"bufio"
 	"cmp"
 	"encoding/json"
+	"errors"
 	"io"
 	"mime"
 	"mime/multipart"
 	"net/http"
 	"strings"
+	"time"
 
 	"mayfly.dev/mayfly/internal/localcloud/rest"
 )
@@ -85,7 +87,18 @@ func (s *Service) uploadMultipart(r *http.Request) (*Object, error) {
 }
 
 // Put writes a small object from inside the local cloud.
+// As Google's clients do, it waits out the limit on writes to one name.
 func (s *Service) Put(bucket, name string, data []byte) error {
+	for {
+		err := s.put(bucket, name, data)
+		if refusal, ok := errors.AsType[*rest.Error](err); !ok || refusal.Code != http.StatusTooManyRequests {
+			return err
+		}
+		time.Sleep(usualWriteGap)
+	}
+}
+
+func (s *Service) put(bucket, name string, data []byte) error {
 	content, err := s.newIncoming("127.0.0.1")
 	if err != nil {
 		return err

@@ -30,7 +30,7 @@ var simulated = []mutant{{
 }, {
 	name: "reports are read before Compute",
 	edits: []edit{
-		{"read-vm", statement, "early, earlyErr := v.readAgent(ctx, l, false); $"},
+		{"read-vm", statement, "early, earlyErr := t.readAgent(ctx, node, l.Claim, false); $"},
 		{"read-agent", value, "early, earlyErr"},
 	},
 	promises: "no double run",
@@ -38,16 +38,16 @@ var simulated = []mutant{{
 	name: "the marker is written after the record",
 	edits: []edit{
 		{"write-marker", value, "submission, error(nil)"},
-		{"first-visit", statement, "if err = v.obey(ctx); err == nil { _, err = c.mark(ctx, submission) }; return v, err"},
+		{"first-visit", statement, "if err = v.obey(ctx); err == nil { _, err = h.mark(ctx, submission) }; return v, err"},
 	},
 	promises: "no lost job|no leak",
 }, {
 	name:     "the marker is removed before the result is stored",
-	edits:    []edit{{"publish-result", statement, "_ = v.Control.Delete(ctx, protocol.MarkerName(v.record.Key())); $"}},
+	edits:    []edit{{"publish-result", statement, "_ = v.Control.Delete(ctx, protocol.MarkerName(record.Key())); $"}},
 	promises: "no lost job|no leak",
 }, {
 	name:     "an unreadable record disowns its VMs",
-	edits:    []edit{{"unreadable-record", statement, "return Orphan, nil"}},
+	edits:    []edit{{"unreadable-record", statement, "return Orphan, Stored{}, nil"}},
 	promises: "unknown is not dead",
 }, {
 	name:     "a notice deletes the VM",
@@ -106,7 +106,7 @@ var simulated = []mutant{{
 	promises: "within the caps",
 }, {
 	name:     "costs are filed without a generation match",
-	edits:    []edit{{"write-costs", argument(3), "store.Always"}},
+	edits:    []edit{{"write-costs", argument(4), "store.Always"}},
 	promises: "true costs",
 }, {
 	name:     "a restore leaves the output directory behind",

@@ -1,4 +1,4 @@
-// Package gce is the adapter for Compute Engine. Google's error types end here.
+// Package gce is the provider for Compute Engine. Google's error types end here.
 package gce
 
 import (
@@ -16,6 +16,7 @@ import (
 	"cloud.google.com/go/compute/apiv1/computepb"
 
 	"mayfly.dev/mayfly/internal/cloud/cloudapi"
+	"mayfly.dev/mayfly/internal/cloud/provider"
 	"mayfly.dev/mayfly/internal/core/job"
 	"mayfly.dev/mayfly/internal/core/protocol"
 )
@@ -51,43 +52,56 @@ func NewClient(ctx context.Context, access cloudapi.Access, deployment protocol.
 	return c, nil
 }
 
-// Ref locates a VM, or its boot disk.
-type Ref struct {
-	Zone string
-	Name string
+var _ provider.Provider = (*Client)(nil)
+
+// Observe implements provider.Provider. The handle is the name of the insert's operation.
+func (c *Client) Observe(ctx context.Context, ref provider.Ref, handle string) (creation job.Creation, machine provider.Machine, err error) {
+	var creationErr error
+	if handle != "" {
+		creation, creationErr = c.insertOperation(ctx, ref.Zone, handle)
+	}
+	machine, err = c.instance(ctx, ref)
+	return creation, machine, errors.Join(creationErr, err)
 }
 
-// Instance is a VM as it was read, with what is needed to change its assignment.
-type Instance struct {
-	job.VM
-	Metadata    map[string]string
-	Fingerprint string
-}
-
-// VM reads a VM. One that does not exist is no error; one that is not ours is.
-func (c *Client) VM(ctx context.Context, ref Ref) (Instance, error) {
+func (c *Client) instance(ctx context.Context, ref provider.Ref) (provider.Machine, error) {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	found, err := c.instances.Get(ctx, &computepb.GetInstanceRequest{Project: c.deployment.Project, Zone: ref.Zone, Instance: ref.Name})
 	switch {
 	case httpStatus(err) == http.StatusNotFound:
-		return Instance{VM: job.VM{State: job.VMAbsent}}, nil
+		return provider.Machine{VM: job.VM{State: job.VMAbsent}}, nil
 	case err != nil:
-		return Instance{}, fmt.Errorf("read VM %s: %w", ref.Name, err)
+		return provider.Machine{}, fmt.Errorf("read VM %s: %w", ref.Name, err)
 	case found.GetLabels()[protocol.DeploymentLabel] != c.deployment.Name:
-		return Instance{VM: job.VM{Foreign: true}}, fmt.Errorf("VM %s lacks the label %s=%s, so it is left alone", ref.Name, protocol.DeploymentLabel, c.deployment.Name)
+		return provider.Machine{VM: job.VM{Foreign: true}},
+			fmt.Errorf("VM %s lacks the label %s=%s, so it is left alone", ref.Name, protocol.DeploymentLabel, c.deployment.Name)
 	}
-	instance := Instance{
-		VM: job.VM{
-			State:     stateOf(found.GetStatus()),
-			StartedAt: parseTime(found.GetLastStartTimestamp()),
-			StoppedAt: parseTime(found.GetLastStopTimestamp()),
-		},
-		Metadata:    metadataMap(found.GetMetadata()),
-		Fingerprint: found.GetMetadata().GetFingerprint(),
+	return provider.Machine{VM: c.vmOf(found, assignmentIn(found.GetMetadata())), Revision: found.GetMetadata()}, nil
+}
+
+func (c *Client) vmOf(instance *computepb.Instance, assignment protocol.Assignment) job.VM {
+	return job.VM{
+		State:     stateOf(instance.GetStatus()),
+		StartedAt: parseTime(instance.GetLastStartTimestamp()),
+		StoppedAt: parseTime(instance.GetLastStopTimestamp()),
+		Sequence:  assignment.Sequence,
+		Owner:     c.ownerOf(instance.GetName(), assignment.JobID),
 	}
-	instance.Sequence = assignmentIn(instance.Metadata).Sequence
-	return instance, nil
+}
+
+// ownerOf goes by the assignment. A disk has none, and a VM may have lost its own, and so stays with the job that it was
+// made for. A copy that a user makes has the labels and the assignment too, and only its name tells that it is not ours.
+func (c *Client) ownerOf(name, assignedTo string) protocol.Key {
+	made, ours := protocol.ParseVMName(name)
+	switch {
+	case !ours || made.Deployment != c.deployment.Name:
+		return ""
+	case assignedTo == "":
+		return made.Key
+	default:
+		return protocol.KeyOf(assignedTo)
+	}
 }
 
 // stateOf takes TERMINATED for what it is: stopped, with its disks still there.
@@ -109,31 +123,39 @@ func stateOf(status string) job.VMState {
 	}
 }
 
-// Assign replaces a VM's assignment, unless its metadata has changed since it was read.
-func (c *Client) Assign(ctx context.Context, ref Ref, seen Instance, assignment protocol.Assignment) error {
+// Assign implements provider.Provider. The assignment is a key of the VM's metadata, which the agent long-polls.
+func (c *Client) Assign(ctx context.Context, ref provider.Ref, seen provider.Machine, assignment protocol.Assignment) error {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
-	metadata, err := withAssignment(seen.Metadata, assignment)
+	read, observed := seen.Revision.(*computepb.Metadata)
+	if !observed {
+		return fmt.Errorf("assign to %s: it has not been observed", ref.Name)
+	}
+	metadata, err := withAssignment(metadataMap(read), assignment)
 	if err != nil {
 		return err
 	}
-	metadata.Fingerprint = &seen.Fingerprint
+	metadata.Fingerprint = new(read.GetFingerprint())
 	op, err := c.instances.SetMetadata(ctx, &computepb.SetMetadataInstanceRequest{
 		Project: c.deployment.Project, Zone: ref.Zone, Instance: ref.Name, MetadataResource: metadata,
 	})
 	return accepted("assign to", ref, op, err)
 }
 
-// DeleteVM starts a delete. It sends no request ID: Compute would answer every retry with the first failure.
-func (c *Client) DeleteVM(ctx context.Context, ref Ref) error {
+// Release implements provider.Provider. It sends no request ID: Compute would answer every retry with the first failure.
+func (c *Client) Release(ctx context.Context, ref provider.Ref, kind provider.ResourceKind) error {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
+	if kind == provider.KindDisk {
+		op, err := c.disks.Delete(ctx, &computepb.DeleteDiskRequest{Project: c.deployment.Project, Zone: ref.Zone, Disk: ref.Name})
+		return accepted("delete disk", ref, op, err)
+	}
 	op, err := c.instances.Delete(ctx, &computepb.DeleteInstanceRequest{Project: c.deployment.Project, Zone: ref.Zone, Instance: ref.Name})
 	return accepted("delete VM", ref, op, err)
 }
 
-// Disk reports whether a disk of ours exists.
-func (c *Client) Disk(ctx context.Context, ref Ref) (job.Presence, error) {
+// disk reports whether a disk of ours exists.
+func (c *Client) disk(ctx context.Context, ref provider.Ref) (job.Presence, error) {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	found, err := c.disks.Get(ctx, &computepb.GetDiskRequest{Project: c.deployment.Project, Zone: ref.Zone, Disk: ref.Name})
@@ -147,16 +169,8 @@ func (c *Client) Disk(ctx context.Context, ref Ref) (job.Presence, error) {
 	}
 }
 
-// DeleteDisk starts a delete.
-func (c *Client) DeleteDisk(ctx context.Context, ref Ref) error {
-	ctx, cancel := context.WithTimeout(ctx, callTimeout)
-	defer cancel()
-	op, err := c.disks.Delete(ctx, &computepb.DeleteDiskRequest{Project: c.deployment.Project, Zone: ref.Zone, Disk: ref.Name})
-	return accepted("delete disk", ref, op, err)
-}
-
 // accepted checks that an operation has begun. A resource that is gone needs no more changing.
-func accepted(verb string, ref Ref, op *compute.Operation, err error) error {
+func accepted(verb string, ref provider.Ref, op *compute.Operation, err error) error {
 	switch {
 	case httpStatus(err) == http.StatusNotFound:
 		return nil
@@ -191,22 +205,18 @@ func withAssignment(others map[string]string, assignment protocol.Assignment) (*
 	return metadata, nil
 }
 
-// encodeOver keeps what a later release put in the assignment that is replaced.
+// encodeOver refuses to replace the assignment of a later release.
 func encodeOver(stored []byte, assignment protocol.Assignment) ([]byte, error) {
-	old, err := protocol.Decode[protocol.Assignment](stored)
-	if errors.Is(err, protocol.ErrTooNew) {
+	if _, err := protocol.Decode[protocol.Assignment](stored); errors.Is(err, protocol.ErrTooNew) {
 		return nil, fmt.Errorf("the VM's present one is left alone: %w", err)
 	}
-	if err != nil {
-		return protocol.Encode(assignment)
-	}
-	return protocol.Rewrite(stored, old, assignment)
+	return protocol.Encode(assignment)
 }
 
 // assignmentIn returns the zero assignment if there is none to read, which any real one supersedes.
-func assignmentIn(metadata map[string]string) protocol.Assignment {
+func assignmentIn(metadata *computepb.Metadata) protocol.Assignment {
 	var assignment protocol.Assignment
-	if json.Unmarshal([]byte(metadata[protocol.AssignmentKey]), &assignment) != nil {
+	if json.Unmarshal([]byte(metadataMap(metadata)[protocol.AssignmentKey]), &assignment) != nil {
 		return protocol.Assignment{}
 	}
 	return assignment

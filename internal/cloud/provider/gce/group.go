@@ -3,6 +3,7 @@ package gce
 import (
 	"cloud.google.com/go/compute/apiv1/computepb"
 
+	"mayfly.dev/mayfly/internal/cloud/provider"
 	"mayfly.dev/mayfly/internal/core/placement"
 )
 
@@ -14,7 +15,7 @@ const (
 )
 
 // templateFor is empty if the deployment has none for the request.
-func (c *Client) templateFor(request Request) string {
+func (c *Client) templateFor(request provider.Request) string {
 	region, family := request.Offer.Region(), request.Machine.Family
 	if group := c.deployment.GroupTemplates[region][family]; group != "" && request.Assignment.Job.Nodes > 1 {
 		return group
@@ -23,7 +24,7 @@ func (c *Client) templateFor(request Request) string {
 }
 
 // fitGroupOptions gives a VM as much of a group template's options as its machine and capacity can take.
-func fitGroupOptions(instance *computepb.Instance, request Request, template *computepb.InstanceProperties) {
+func fitGroupOptions(instance *computepb.Instance, request provider.Request, template *computepb.InstanceProperties) {
 	// A VM must match its reservation, which was not made with our policy.
 	policy := metadataMap(template.GetMetadata())[placementKeyPrefix+request.Offer.Zone]
 	if policy != "" && request.Offer.Capacity != placement.Reserved {

@@ -13,6 +13,7 @@ import (
 	"google.golang.org/protobuf/encoding/protojson"
 
 	"mayfly.dev/mayfly/internal/cloud/cloudapi"
+	"mayfly.dev/mayfly/internal/cloud/provider"
 	"mayfly.dev/mayfly/internal/core/placement"
 	"mayfly.dev/mayfly/internal/core/protocol"
 )
@@ -23,7 +24,7 @@ type asked struct {
 	policies, networks []string
 }
 
-func insertAsks(t *testing.T, request Request) asked {
+func insertAsks(t *testing.T, request provider.Request) asked {
 	templates := map[string]string{
 		"single": `{"properties": {"networkInterfaces": [{"network": "main"}]}}`,
 		"group": `{"properties": {"networkInterfaces": [{"network": "main"}, {"network": "gpu-1"}],
@@ -52,7 +53,7 @@ func insertAsks(t *testing.T, request Request) asked {
 		GroupTemplates: map[string]map[string]string{"us-central1": {"a3": "group"}},
 	})
 	require.NoError(t, err)
-	_, err = client.Insert(t.Context(), request)
+	_, err = client.Create(t.Context(), request)
 	require.NoError(t, err)
 	require.Len(t, inserts, 1)
 	return <-inserts
@@ -78,7 +79,7 @@ func TestAGroupGetsTheOptionsThatItsVMsCanTake(t *testing.T) {
 		"a zone without a policy": {2, 8, "a3", "us-central1-b", placement.Spot, asked{template: "group"}},
 		"a smaller machine":       {2, 4, "a3", zone, placement.Spot, asked{"group", []string{"close"}, []string{"main"}}},
 	} {
-		request := Request{Offer: placement.Offer{Zone: c.zone, Capacity: c.capacity}, Machine: placement.Machine{Family: c.family, GPUs: c.gpus}}
+		request := provider.Request{Offer: placement.Offer{Zone: c.zone, Capacity: c.capacity}, Machine: placement.Machine{Family: c.family, GPUs: c.gpus}}
 		request.Assignment.Job.Nodes = c.nodes
 		assert.Equal(t, c.want, insertAsks(t, request), name)
 	}

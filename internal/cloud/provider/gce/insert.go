@@ -11,25 +11,14 @@ import (
 	"cloud.google.com/go/compute/apiv1/computepb"
 	"google.golang.org/protobuf/proto"
 
+	"mayfly.dev/mayfly/internal/cloud/provider"
 	"mayfly.dev/mayfly/internal/core/job"
 	"mayfly.dev/mayfly/internal/core/placement"
 	"mayfly.dev/mayfly/internal/core/protocol"
 )
 
-// Request describes the VM of one launch.
-type Request struct {
-	Offer    placement.Offer
-	Machine  placement.Machine
-	RunLimit time.Duration
-	// QueueWait is for flex-start capacity.
-	QueueWait time.Duration
-	// VMImage, if set, replaces the template's.
-	VMImage    string
-	Assignment protocol.Assignment
-}
-
-// Insert asks for a VM. An error means that the result is unknown, and the same request must be repeated.
-func (c *Client) Insert(ctx context.Context, request Request) (job.Insert, error) {
+// Create implements provider.Provider.
+func (c *Client) Create(ctx context.Context, request provider.Request) (job.Creation, error) {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	name := request.Assignment.VMName(c.deployment.Name)
@@ -43,7 +32,7 @@ func (c *Client) Insert(ctx context.Context, request Request) (job.Insert, error
 	}
 	instance, err := instanceFor(name, request, properties)
 	if err != nil {
-		return job.Insert{}, err
+		return job.Creation{}, err
 	}
 	c.chooseCapacity(instance, request)
 	fitGroupOptions(instance, request, properties)
@@ -75,7 +64,7 @@ func (c *Client) template(ctx context.Context, name string) (*computepb.Instance
 
 // instanceFor merges our overrides with the template. Compute replaces labels and every list as a
 // whole, so one metadata key of ours would otherwise wipe the template's startup script.
-func instanceFor(name protocol.VMName, request Request, template *computepb.InstanceProperties) (*computepb.Instance, error) {
+func instanceFor(name protocol.VMName, request provider.Request, template *computepb.InstanceProperties) (*computepb.Instance, error) {
 	metadata, err := withAssignment(metadataMap(template.GetMetadata()), request.Assignment)
 	if err != nil {
 		return nil, err
@@ -102,7 +91,7 @@ func instanceFor(name protocol.VMName, request Request, template *computepb.Inst
 	return instance, nil
 }
 
-func diskFor(disk *computepb.AttachedDisk, name protocol.VMName, request Request, labels map[string]string) *computepb.AttachedDisk {
+func diskFor(disk *computepb.AttachedDisk, name protocol.VMName, request provider.Request, labels map[string]string) *computepb.AttachedDisk {
 	params := disk.GetInitializeParams()
 	if params == nil {
 		return disk // An existing disk that the operator attaches is not ours to delete.
@@ -128,7 +117,7 @@ func diskFor(disk *computepb.AttachedDisk, name protocol.VMName, request Request
 	return disk
 }
 
-func schedulingFor(request Request) *computepb.Scheduling {
+func schedulingFor(request provider.Request) *computepb.Scheduling {
 	spot := request.Offer.Capacity == placement.Spot
 	scheduling := &computepb.Scheduling{
 		ProvisioningModel:         new("STANDARD"),
@@ -151,7 +140,7 @@ func schedulingFor(request Request) *computepb.Scheduling {
 }
 
 // chooseCapacity adds what reserved and flex-start capacity need beyond an on-demand VM's fields.
-func (c *Client) chooseCapacity(instance *computepb.Instance, request Request) {
+func (c *Client) chooseCapacity(instance *computepb.Instance, request provider.Request) {
 	switch offer := request.Offer; offer.Capacity {
 	case placement.Flex:
 		instance.Scheduling.ProvisioningModel = new("FLEX_START")

@@ -2,32 +2,49 @@ package gce
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net/http"
 	"slices"
+	"sync"
 
 	"cloud.google.com/go/compute/apiv1/computepb"
 
+	"mayfly.dev/mayfly/internal/cloud/provider"
 	"mayfly.dev/mayfly/internal/core/job"
 )
 
-// InsertOperation reads how an insert is getting on.
-func (c *Client) InsertOperation(ctx context.Context, zone, name string) (job.Insert, error) {
+// insertOperation reads how an insert is getting on.
+func (c *Client) insertOperation(ctx context.Context, zone, name string) (job.Creation, error) {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	op, err := c.operations.Get(ctx, &computepb.GetZoneOperationRequest{Project: c.deployment.Project, Zone: zone, Operation: name})
 	switch {
 	case httpStatus(err) == http.StatusNotFound:
-		return job.Insert{Forgotten: true}, nil
+		return job.Creation{Forgotten: true}, nil
 	case err != nil:
-		return job.Insert{}, fmt.Errorf("read operation %s: %w", name, err)
+		return job.Creation{}, fmt.Errorf("read operation %s: %w", name, err)
 	default:
 		return insertOf(op), nil
 	}
 }
 
-// History reads the operations on a VM. Once the VM is gone, only they tell a preemption from a loss.
-func (c *Client) History(ctx context.Context, ref Ref) (job.History, error) {
+// Aftermath implements provider.Provider. What a VM can leave behind is its boot disk.
+func (c *Client) Aftermath(ctx context.Context, ref provider.Ref, seen job.VMState) (job.History, job.Presence, error) {
+	var disk job.Presence
+	var diskErr error
+	var reading sync.WaitGroup
+	if seen == job.VMAbsent {
+		reading.Go(func() { disk, diskErr = c.disk(ctx, ref) })
+	}
+	history, err := c.history(ctx, ref)
+	history.Unread = err != nil
+	reading.Wait()
+	return history, disk, errors.Join(err, diskErr)
+}
+
+// history reads the operations on a VM. Once the VM is gone, only they tell a preemption from a loss.
+func (c *Client) history(ctx context.Context, ref provider.Ref) (job.History, error) {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	var ops []*computepb.Operation

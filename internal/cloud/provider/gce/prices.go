@@ -8,7 +8,7 @@ import (
 	"cloud.google.com/go/compute/apiv1/computepb"
 )
 
-// SpotPrice returns the list price of a Spot VM in USD an hour, or zero if Google has none.
+// SpotPrice implements provider.Provider.
 func (c *Client) SpotPrice(ctx context.Context, machineType, region string) (float64, error) {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()

@@ -31,8 +31,8 @@ func httpStatus(err error) int {
 	return 0
 }
 
-func refused(kind job.RefusalKind, message string) job.Insert {
-	insert := job.Insert{Done: true, Refusal: job.Refusal{Kind: kind, Message: message}}
+func refused(kind job.RefusalKind, message string) job.Creation {
+	insert := job.Creation{Done: true, Refusal: job.Refusal{Kind: kind, Message: message}}
 	if kind == job.RefusedQuota {
 		insert.Refusal.ZeroLimit = zeroLimitText.MatchString(message)
 		insert.Refusal.Global = strings.Contains(message, "GPUS_ALL_REGIONS") || strings.Contains(message, "CPUS_ALL_REGIONS")
@@ -63,10 +63,10 @@ func quotaIn(message string) job.Quota {
 }
 
 // insertFailure sorts an error into a refusal, or leaves it an error if the request may have landed or may yet pass.
-func insertFailure(err error) (job.Insert, error) {
+func insertFailure(err error) (job.Creation, error) {
 	reply, ok := errors.AsType[*googleapi.Error](err)
 	if !ok {
-		return job.Insert{}, err
+		return job.Creation{}, err
 	}
 	reason := func(reasons ...string) bool {
 		return slices.ContainsFunc(reply.Errors, func(e googleapi.ErrorItem) bool { return slices.Contains(reasons, e.Reason) })
@@ -74,17 +74,17 @@ func insertFailure(err error) (job.Insert, error) {
 	switch {
 	case reply.Code == http.StatusConflict:
 		// Names are never reused, so an earlier delivery made this VM. The next look finds it.
-		return job.Insert{}, nil
+		return job.Creation{}, nil
 	case reason("quotaExceeded"):
 		return refused(job.RefusedQuota, reply.Message), nil
 	case reason("ZONE_RESOURCE_POOL_EXHAUSTED", "ZONE_RESOURCE_POOL_EXHAUSTED_WITH_DETAILS"):
 		return refused(job.RefusedStockout, reply.Message), nil
 	case reply.Code == http.StatusNotFound && strings.Contains(reply.Message, "/instanceTemplates/"):
 		// An upgrade has just replaced the template. The new function will know the new one.
-		return job.Insert{}, err
+		return job.Creation{}, err
 	case reason("rateLimitExceeded", "userRateLimitExceeded", "resourceNotReady"),
 		!slices.Contains([]int{http.StatusBadRequest, http.StatusForbidden, http.StatusNotFound, http.StatusPreconditionFailed}, reply.Code):
-		return job.Insert{}, err
+		return job.Creation{}, err
 	default:
 		return refused(kindOfInvalid(reply.Message), reply.Message), nil
 	}
@@ -121,8 +121,8 @@ func failureText(op *computepb.Operation) string {
 }
 
 // insertOf reads an insert's operation. The client's own Wait would flatten the codes into text.
-func insertOf(op *computepb.Operation) job.Insert {
-	var insert job.Insert
+func insertOf(op *computepb.Operation) job.Creation {
+	var insert job.Creation
 	if op.GetStatus() == computepb.Operation_DONE {
 		insert.Done = true
 		if failed(op) {
@@ -130,7 +130,7 @@ func insertOf(op *computepb.Operation) job.Insert {
 		}
 		insert.DoneAt = parseTime(op.GetEndTime())
 	}
-	insert.Operation = op.GetName()
+	insert.Handle = op.GetName()
 	return insert
 }
 

@@ -14,6 +14,7 @@ import (
 	"google.golang.org/protobuf/encoding/protojson"
 
 	"mayfly.dev/mayfly/internal/cloud/cloudapi"
+	"mayfly.dev/mayfly/internal/cloud/provider"
 	"mayfly.dev/mayfly/internal/core/job"
 	"mayfly.dev/mayfly/internal/core/placement"
 	"mayfly.dev/mayfly/internal/core/protocol"
@@ -40,7 +41,7 @@ func answering(t *testing.T, name string) *Client {
 	return client
 }
 
-var request = Request{Offer: placement.Offer{Zone: "us-central1-a"}}
+var request = provider.Request{Offer: placement.Offer{Zone: "us-central1-a"}}
 
 func TestRefusalsAreSortedByWhatToDoNext(t *testing.T) {
 	for name, want := range map[string]job.Refusal{
@@ -54,7 +55,7 @@ func TestRefusalsAreSortedByWhatToDoNext(t *testing.T) {
 		"http-400-machine-type":       {Kind: job.RefusedZone},
 		"http-403-permission":         {Kind: job.RefusedSetup},
 	} {
-		insert, err := answering(t, name).Insert(t.Context(), request)
+		insert, err := answering(t, name).Create(t.Context(), request)
 		require.NoError(t, err, name)
 		assert.True(t, insert.Done, name)
 		assert.NotEmpty(t, insert.Refusal.Message, name)
@@ -78,27 +79,27 @@ func TestAQuotasLimitIsReadWithItsUnit(t *testing.T) {
 
 func TestWhatIsNoRefusal(t *testing.T) {
 	for name, isError := range map[string]bool{"http-403-rate-limit": true, "http-400-not-ready": true, "http-409-already-exists": false, "op-insert-running": false} {
-		insert, err := answering(t, name).Insert(t.Context(), request)
+		insert, err := answering(t, name).Create(t.Context(), request)
 		assert.Equal(t, isError, err != nil, name)
 		assert.False(t, insert.Done, name)
 	}
-	insert, err := answering(t, "op-insert-done").InsertOperation(t.Context(), "z", "op")
+	insert, err := answering(t, "op-insert-done").insertOperation(t.Context(), "z", "op")
 	require.NoError(t, err)
-	assert.Equal(t, job.Insert{Operation: insert.Operation, Done: true, DoneAt: time.Date(2026, 11, 2, 18, 1, 30, 410e6, time.UTC)}, insert)
+	assert.Equal(t, job.Creation{Handle: insert.Handle, Done: true, DoneAt: time.Date(2026, 11, 2, 18, 1, 30, 410e6, time.UTC)}, insert)
 }
 
 func TestOnlyANotFoundMeansAbsent(t *testing.T) {
-	ref := Ref{Zone: "z", Name: "vm"}
+	ref := provider.Ref{Zone: "z", Name: "vm"}
 	for name, want := range map[string]job.VMState{"http-404-not-found": job.VMAbsent, "http-403-permission": job.VMUnknown, "instance-running": job.VMUnknown} {
 		// The running one is somebody else's.
-		vm, err := answering(t, name).VM(t.Context(), ref)
+		vm, err := answering(t, name).instance(t.Context(), ref)
 		assert.Equal(t, want, vm.State, name)
 		assert.Equal(t, want == job.VMUnknown, err != nil, name)
 	}
 }
 
 func TestAPartialListSaysSo(t *testing.T) {
-	inventory, err := answering(t, "aggregated-list-partial").Inventory(t.Context())
+	inventory, err := answering(t, "aggregated-list-partial").List(t.Context())
 	require.NoError(t, err)
 	assert.Len(t, inventory.Resources, 1)
 	assert.Equal(t, []string{"zones/us-east4-a"}, inventory.Unreachable)

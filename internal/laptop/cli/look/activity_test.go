@@ -7,6 +7,7 @@ import (
 	"github.com/stretchr/testify/assert"
 
 	"mayfly.dev/mayfly/internal/core/job"
+	"mayfly.dev/mayfly/internal/core/protocol"
 	"mayfly.dev/mayfly/internal/laptop/client"
 )
 
@@ -15,7 +16,7 @@ func TestStatusPointsOutWhatMayHang(t *testing.T) {
 	stuck := client.Activity{JobID: "sweep.1", Printed: true, SilentSeconds: 3700, IdleSeconds: new(0.0)}
 	hung := client.Activity{SilentSeconds: 600, IdleSeconds: new(540.0)}
 	unread := client.Activity{SilentSeconds: 7200}
-	group, array := job.Status{Nodes: 2}, job.Status{Tasks: &job.TasksStatus{}}
+	group, array := job.Status{Nodes: 2}, job.Status{ArrayStatus: protocol.ArrayStatus{Tasks: &protocol.TasksStatus{}}}
 	for name, c := range map[string]struct {
 		status     job.Status
 		all        []client.Activity

@@ -8,7 +8,9 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"mayfly.dev/mayfly/internal/core/array"
 	"mayfly.dev/mayfly/internal/core/job"
+	"mayfly.dev/mayfly/internal/core/protocol"
 	"mayfly.dev/mayfly/internal/core/show"
 	"mayfly.dev/mayfly/internal/core/spec"
 	"mayfly.dev/mayfly/internal/laptop/cli/app"
@@ -38,7 +40,7 @@ func tasksCommand(a *app.App) *cobra.Command {
 			if err != nil {
 				return err
 			}
-			tasks = slices.DeleteFunc(tasks, func(t job.TaskLine) bool { return state != "" && t.State != job.State(state) })
+			tasks = slices.DeleteFunc(tasks, func(t array.TaskLine) bool { return state != "" && t.State != job.State(state) })
 			if a.JSON {
 				return a.PrintJSON(tasks)
 			}
@@ -80,10 +82,10 @@ func manyRows(status job.Status) (rows [][]string) {
 
 const shownTasks = 10
 
-func laneRows(lanes []job.LaneStatus) [][]string {
+func laneRows(lanes []protocol.LaneStatus) [][]string {
 	rows := [][]string{{"LANE", "GPU", "TASKS AT ONCE", "STATE", "NOTE"}}
 	for _, lane := range lanes[:min(len(lanes), shownTasks)] {
-		rows = append(rows, []string{lane.ID, lane.GPU, strconv.Itoa(lane.Slots), string(lane.State), lane.Message})
+		rows = append(rows, []string{lane.ID, lane.GPU, strconv.Itoa(lane.Slots), lane.State, lane.Message})
 	}
 	if len(lanes) > shownTasks {
 		rows = append(rows, []string{fmt.Sprintf("and %d more", len(lanes)-shownTasks)})

@@ -7,6 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"mayfly.dev/mayfly/internal/cloud/provider/providers"
 	"mayfly.dev/mayfly/internal/core/placement"
 	"mayfly.dev/mayfly/internal/core/spec"
 	"mayfly.dev/mayfly/internal/laptop/cli/app"
@@ -94,7 +95,7 @@ func runDeploy(ctx context.Context, a *app.App, o deployOptions) error {
 }
 
 func smoke(ctx context.Context, a *app.App, p profile.Profile) error {
-	c, err := client.New(ctx, p.Access(), p.Deployment)
+	c, err := client.New(ctx, p.Access(), p.Deployment, providers.Connect)
 	if err != nil {
 		return err
 	}

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"mayfly.dev/mayfly/internal/core/job"
+	"mayfly.dev/mayfly/internal/core/array"
 	"mayfly.dev/mayfly/internal/core/placement"
 	"mayfly.dev/mayfly/internal/core/show"
 	"mayfly.dev/mayfly/internal/core/spec"
@@ -69,7 +69,7 @@ func printPreview(a *app.App, p draft.Preview, files *workdir.Listing) error {
 	return nil
 }
 
-func lanesText(lanes []job.Shape) string {
+func lanesText(lanes []array.Shape) string {
 	var kinds []string
 	for len(lanes) > 0 {
 		first, alike := lanes[0], 1

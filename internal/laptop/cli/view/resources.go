@@ -7,7 +7,7 @@ import (
 
 	"github.com/dustin/go-humanize"
 
-	"mayfly.dev/mayfly/internal/cloud/provider/gce"
+	"mayfly.dev/mayfly/internal/cloud/provider"
 	"mayfly.dev/mayfly/internal/laptop/cli/app"
 	"mayfly.dev/mayfly/internal/laptop/client"
 )
@@ -36,7 +36,7 @@ func PrintResources(a *app.App, resources []client.Resource) error {
 	}
 	rows := [][]string{{"KIND", "NAME", "ZONE", "TYPE", "STATUS", "CREATED", "JOB", "STANDING"}}
 	for _, r := range resources {
-		if r.Kind == gce.KindDisk {
+		if r.Kind == provider.KindDisk {
 			r.Type = fmt.Sprintf("%s %dGB", r.Type, r.SizeGB)
 		}
 		rows = append(rows, []string{string(r.Kind), r.Name, r.Zone, r.Type, r.Status, humanize.Time(r.CreatedAt), cmp.Or(r.JobID, "-"), string(r.Standing)})

@@ -1,0 +1,118 @@
+package job
+
+import (
+	"time"
+
+	"mayfly.dev/mayfly/internal/core/placement"
+	"mayfly.dev/mayfly/internal/core/protocol"
+	"mayfly.dev/mayfly/internal/core/spec"
+)
+
+// ClaimState is who holds a launch's claim.
+type ClaimState string
+
+// The claim states.
+const (
+	Unclaimed ClaimState = ""
+	Claimed   ClaimState = "agent"
+	Voided    ClaimState = "void"
+)
+
+// Purpose is why a launch was made.
+type Purpose string
+
+// The purposes. All but the first are for launches that are made while the job runs elsewhere.
+const (
+	ToRun Purpose = ""
+	// ToMove takes the job over, if it gets its VM.
+	ToMove Purpose = "move"
+	// ToProbe has too short a life for that. It only shows that there is room, and the job then saves and moves.
+	ToProbe Purpose = "probe"
+	// ToProbeFirst is a probe that does not yet make the job move.
+	ToProbeFirst Purpose = "first_probe"
+)
+
+// Launch is one request for a VM. It is what bills and what is torn down. A group has one for each node, all with one number.
+type Launch struct {
+	Number int `json:"number"`
+	Rank   int `json:"rank,omitzero"`
+	// Name is its VM's, within the deployment.
+	Name string `json:"name"`
+	placement.Offer
+	RequestedAt time.Time `json:"requested_at"`
+	// ExpiresAt ends the wait for Compute to create the VM.
+	ExpiresAt time.Time     `json:"expires_at"`
+	RunLimit  spec.Duration `json:"run_limit"`
+	Notice    spec.Duration `json:"notice,omitzero"`
+	// QueueWait is how long a flex-start request waits in Compute's queue.
+	QueueWait spec.Duration `json:"queue_wait,omitzero"`
+	// Overrun is how long the VM may bill past its run limit.
+	Overrun spec.Duration `json:"overrun,omitzero"`
+	// Curtailed means that the run limit may strike before the job's timeout does.
+	Curtailed bool    `json:"curtailed,omitzero"`
+	Purpose   Purpose `json:"purpose,omitzero"`
+	// MoveTo is the key of the offer for which the job was told to leave.
+	MoveTo string `json:"move_to,omitzero"`
+	// VMImage replaces the template's image.
+	VMImage string         `json:"vm_image,omitzero"`
+	Order   protocol.Order `json:"order"`
+
+	// Handle is the provider's name for the request.
+	Handle string `json:"operation,omitzero"`
+	// Answered means that the request is over, so that from now on an absent VM is really gone.
+	Answered bool    `json:"inserted,omitzero"`
+	Refusal  Refusal `json:"refusal,omitzero"`
+	// StartedAt and StoppedAt bound what is billed. A launch that never started got no VM.
+	StartedAt time.Time `json:"started_at,omitzero"`
+	StoppedAt time.Time `json:"stopped_at,omitzero"`
+	// Billed takes their place where one entry stands for the VMs of a group that is gone.
+	Billed spec.Duration `json:"billed,omitzero"`
+	VMs    int           `json:"vms,omitzero"`
+	// Metered is set once the VM is down. StartGuessed means that Compute never told when it started.
+	Metered      Metered `json:"metered,omitzero"`
+	StartGuessed bool    `json:"start_guessed,omitzero"`
+
+	Claim     ClaimState `json:"claim,omitzero"`
+	ClaimedAt time.Time  `json:"claimed_at,omitzero"`
+	Silence   Silence    `json:"silence,omitzero"`
+	Preempted bool       `json:"preempted,omitzero"`
+	// PreemptedAt is when that was first seen.
+	PreemptedAt   time.Time `json:"preempted_at,omitzero"`
+	StopOrderedAt time.Time `json:"stop_ordered_at,omitzero"`
+	// Retired is why the VM is to be deleted; empty while it is wanted.
+	Retired         string    `json:"retired,omitzero"`
+	DeleteError     string    `json:"delete_error,omitzero"`
+	DeleteRetriedAt time.Time `json:"delete_retried_at,omitzero"`
+	// Gone means that Compute has confirmed the VM and its disk absent.
+	Gone bool `json:"gone,omitzero"`
+}
+
+// LaunchID tells a job's launches apart: by their number and, in a group, by their node.
+type LaunchID struct{ Launch, Rank int }
+
+// ID returns the launch's number and rank.
+func (l *Launch) ID() LaunchID { return LaunchID{l.Number, l.Rank} }
+
+func (l *Launch) wanted() bool { return l.Retired == "" && !l.Preempted && l.Claim != Voided }
+
+func (l *Launch) forMove() bool { return l.Purpose != ToRun }
+
+func (l *Launch) isProbe() bool { return l.Purpose == ToProbe || l.Purpose == ToProbeFirst }
+
+func (l *Launch) gotVM() bool { return !l.StartedAt.IsZero() }
+
+// Changing reports whether there is such a launch, and its VM is on its way in or out.
+func (l *Launch) Changing() bool { return l != nil && !l.Gone && (!l.gotVM() || l.Retired != "") }
+
+// awaitsVoid reports whether the launch got no VM and has yet to be given up, and its offer ruled out.
+func (l *Launch) awaitsVoid() bool { return !l.gotVM() && l.Claim != Voided }
+
+// DeleteAt is the earliest that Compute's run limit can strike, as it counts from the VM's start.
+func (l *Launch) DeleteAt() time.Time { return l.RequestedAt.Add(time.Duration(l.RunLimit)) }
+
+// retire marks the VM for deletion. The first reason stands.
+func (l *Launch) retire(why string) {
+	if l.Retired == "" {
+		l.Retired = why
+	}
+}
