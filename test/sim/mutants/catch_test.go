@@ -20,8 +20,11 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-// mostJobs is how many the simulation may take to notice. It stops at the first broken promise.
-const mostJobs = 20000
+const (
+	// lastSeed ends the search for a world that catches a mutant.
+	lastSeed     = 1000
+	jobsInAWorld = 20
+)
 
 // seedsFile holds the seed of the world that caught each mutant, which saves playing the worlds before it. A change
 // to the product or the simulation can make a seed miss. That costs only time, as the search then starts from the first.
@@ -49,14 +52,14 @@ func TestBreakingARuleBreaksAPromise(t *testing.T) {
 	for _, m := range simulated {
 		t.Run(m.name, func(t *testing.T) {
 			t.Parallel()
-			found := simulation.play(t, m, cmp.Or(known[m.name], 1), 1)
-			if found == nil || !regexp.MustCompile(m.promises).MatchString(found.promise) {
+			stored := cmp.Or(known[m.name], 1)
+			found := simulation.search(t, m, stored, stored)
+			if found == nil {
 				t.Log("the stored seed misses; `make mutant-seeds` stores one that catches it")
-				found = simulation.play(t, m, 1, mostJobs)
+				found = simulation.search(t, m, 1, lastSeed)
 			}
-			require.NotNil(t, found, "no test noticed")
+			require.NotNil(t, found, "no world breaks %q", m.promises)
 			t.Logf("seed %d breaks %q: %s", found.seed, found.promise, found.detail)
-			require.Regexp(t, m.promises, found.promise)
 			mu.Lock()
 			defer mu.Unlock()
 			caughtBy[m.name] = found.seed
@@ -64,11 +67,26 @@ func TestBreakingARuleBreaksAPromise(t *testing.T) {
 	}
 }
 
-// play simulates enough worlds for so many jobs. It returns nil if every promise holds.
-func (p testProgram) play(t *testing.T, m mutant, firstSeed, jobs int) *breach {
+// search returns the first breach of one of the mutant's own promises, or nil. A world ends at its first breach, and
+// in some that is of another promise.
+func (p testProgram) search(t *testing.T, m mutant, first, last int) *breach {
+	for first <= last {
+		found := p.play(t, m, first, last)
+		if found == nil || regexp.MustCompile(m.promises).MatchString(found.promise) {
+			return found
+		}
+		t.Logf("seed %d breaks another promise, %q", found.seed, found.promise)
+		first = found.seed + 1
+	}
+	return nil
+}
+
+// play simulates the worlds of a range of seeds until one breaks a promise. It returns nil if none does.
+func (p testProgram) play(t *testing.T, m mutant, first, last int) *breach {
+	jobs := (last - first + 1) * jobsInAWorld
 	// On one core the worlds are played in order, so the same one fails each time.
 	output, err := p.run(t, m,
-		"-test.run=Hold", "-test.cpu=1", "-kind="+m.kind, fmt.Sprint("-seed=", firstSeed), fmt.Sprint("-jobs=", jobs))
+		"-test.run=Hold", "-test.cpu=1", "-kind="+m.kind, fmt.Sprint("-seed=", first), fmt.Sprint("-jobs=", jobs))
 	if err == nil {
 		return nil
 	}

@@ -96,6 +96,7 @@ var simulated = []mutant{{
 	name:     "a survivor's error is blamed",
 	edits:    []edit{{"blame-error", value, "99"}},
 	promises: "no lost job",
+	kind:     "groups",
 }, {
 	name:     "a lane takes a task that another has",
 	edits:    []edit{{"task-owner", condition, "d.Lane == protocol.NoLane"}},
