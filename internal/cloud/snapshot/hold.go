@@ -22,16 +22,16 @@ const (
 
 // Hold keeps a snapshot from ever being pruned, and reports whether it came in time.
 func Hold(ctx context.Context, bucket store.Objects, snapshot protocol.Snapshot) (bool, error) {
-	return settle(ctx, bucket, snapshot.Prefix, held)
+	return decideFate(ctx, bucket, snapshot.Prefix, held)
 }
 
 // condemn reports whether a snapshot may be removed. Once it may, nobody can hold it.
 func condemn(ctx context.Context, bucket store.Objects, prefix string) (bool, error) {
-	return settle(ctx, bucket, prefix, pruned)
+	return decideFate(ctx, bucket, prefix, pruned)
 }
 
-// settle reports whether a snapshot's fate is the one wanted. A conflict may be our own write, whose reply was lost.
-func settle(ctx context.Context, bucket store.Objects, prefix, wanted string) (bool, error) {
+// decideFate reports whether a snapshot's fate is the one wanted. A conflict may be our own write, whose reply was lost.
+func decideFate(ctx context.Context, bucket store.Objects, prefix, wanted string) (bool, error) {
 	name := protocol.HoldName(prefix)
 	_, err := store.WriteJSON(ctx, bucket, name, fate{Version: protocol.Version, State: wanted}, store.IfAbsent)
 	if !errors.Is(err, store.ErrConflict) {

@@ -150,7 +150,7 @@ func TestOnDemandThatTheBudgetCannotFinishOnIsPassedOver(t *testing.T) {
 	assert.Equal(t, placement.Spot, newStory(t, tight).newest().Capacity)
 }
 
-func TestAJobWhoseBudgetIsTiedUpScoutsBeforeItMoves(t *testing.T) {
+func TestAJobWhoseBudgetIsTiedUpProbesBeforeItMoves(t *testing.T) {
 	job := dueIn(12)
 	job.Budget, job.Timeout = 1000, hours(100)
 	s := newStory(t, job)
@@ -177,7 +177,7 @@ func TestFlexWaitsInOneQueueEachRoundAndCanBeCancelled(t *testing.T) {
 	s.see(2, waiting).expect(Cancelled, act(ActDeleteVM, 2))
 }
 
-func TestAMoveGoesWhereItsScoutFoundRoom(t *testing.T) {
+func TestAMoveGoesWhereItsProbeFoundRoom(t *testing.T) {
 	job := dueIn(12)
 	job.Capacity, job.Budget = nil, 1000
 	s := newStory(t, job)
@@ -192,7 +192,7 @@ func TestAMoveGoesWhereItsScoutFoundRoom(t *testing.T) {
 	assert.Equal(t, cheapest, s.newest().Key())
 }
 
-func TestMoneyForScoutsIsNotTakenFromTheWork(t *testing.T) {
+func TestMoneyForProbesIsNotTakenFromTheWork(t *testing.T) {
 	job := dueIn(10.2)
 	job.Budget = spec.USD(newStory(t, job).newest().USDPerHour * 10.3)
 	l := newStory(t, job).newest()
