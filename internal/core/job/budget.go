@@ -42,7 +42,7 @@ func (l *Launch) mostCost(life time.Duration) float64 {
 	if l.Billed > 0 {
 		return (time.Duration(l.Billed) + time.Duration(l.VMs)*overrun).Hours() * l.USDPerHour
 	}
-	return max(min(life, time.Duration(l.RunLimit))+overrun, placement.LeastBilled).Hours() * l.USDPerHour
+	return max(min(life, l.longestLife())+overrun, placement.LeastBilled).Hours() * l.USDPerHour
 }
 
 // funds are the money for each of a job's nodes. Without a budget, a ceiling or a monthly cap they are endless.
@@ -92,7 +92,7 @@ func (d *decider) fundsOf(money float64, firstLaunch int) funds {
 			p.left, p.free = p.left-cost(until.Sub(l.StartedAt)), p.free-cost(until.Sub(l.StartedAt))
 			continue
 		}
-		p.free, p.tiedUp = p.free-cost(time.Duration(l.RunLimit)), true
+		p.free, p.tiedUp = p.free-cost(l.longestLife()), true
 		if l.gotVM() {
 			p.left -= cost(d.since(l.StartedAt))
 		}
@@ -117,7 +117,7 @@ func (d *decider) affordable(ranked []placement.Estimate) []placement.Estimate {
 const rounding = 1e-9
 
 func (d *decider) usdToFinish(e placement.Estimate) float64 {
-	return (e.Start + d.WorkLeft() + d.timing().Save + d.timing().Overrun).Hours() * e.USDPerHour
+	return (e.Start + d.WorkLeft() + d.timing().Save + d.timing().MostOverrun(e.Offer)).Hours() * e.USDPerHour
 }
 
 // fullLife is the run limit of a VM for which there is money enough.
@@ -131,7 +131,7 @@ func (d *decider) fullLife(offer placement.Offer) time.Duration {
 
 // lifeFor is the run limit that some money buys.
 func (d *decider) lifeFor(offer placement.Offer, usd float64) time.Duration {
-	full, overrun := d.fullLife(offer), d.timing().Overrun
+	full, overrun := d.fullLife(offer), d.timing().MostOverrun(offer)
 	if offer.USDPerHour == 0 || usd >= (full+overrun).Hours()*offer.USDPerHour {
 		return full
 	}
@@ -155,7 +155,7 @@ func (d *decider) fund(chosen placement.Estimate, ranked []placement.Estimate) (
 }
 
 func (d *decider) probeUSD(offer placement.Offer) float64 {
-	return max(leastRunLimit+d.timing().Overrun, placement.LeastBilled).Hours() * offer.USDPerHour
+	return max(leastRunLimit+d.timing().MostOverrun(offer), placement.LeastBilled).Hours() * offer.USDPerHour
 }
 
 // timeStop tells a VM that cannot count on a full life when to save. It is set again once the VM's start, or a large

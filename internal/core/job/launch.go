@@ -48,6 +48,8 @@ type Launch struct {
 	QueueWait spec.Duration `json:"queue_wait,omitzero"`
 	// Overrun is how long the VM may bill past its run limit.
 	Overrun spec.Duration `json:"overrun,omitzero"`
+	// NoticeDelay is how long a preemption notice may put the run limit off.
+	NoticeDelay spec.Duration `json:"notice_delay,omitzero"`
 	// Curtailed means that the run limit may strike before the job's timeout does.
 	Curtailed bool    `json:"curtailed,omitzero"`
 	Purpose   Purpose `json:"purpose,omitzero"`
@@ -109,6 +111,9 @@ func (l *Launch) awaitsVoid() bool { return !l.gotVM() && l.Claim != Voided }
 
 // DeleteAt is the earliest that Compute's run limit can strike, as it counts from the VM's start.
 func (l *Launch) DeleteAt() time.Time { return l.RequestedAt.Add(time.Duration(l.RunLimit)) }
+
+// longestLife is the latest, from its start, that the VM begins to shut down.
+func (l *Launch) longestLife() time.Duration { return time.Duration(l.RunLimit + l.NoticeDelay) }
 
 // retire marks the VM for deletion. The first reason stands.
 func (l *Launch) retire(why string) {

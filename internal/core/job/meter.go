@@ -42,7 +42,7 @@ func (l *Launch) readMeter(s Sighting) {
 func (l *Launch) ended(s Sighting) (soonest, latest time.Time) {
 	h := s.History
 	// The overrun also stands for the difference between our clock and Compute's.
-	soonest, latest = l.StartedAt, earliest(l.StoppedAt.Add(time.Duration(l.Overrun)), s.VM.StoppedAt, h.DeletedAt, h.DownAt, l.StartedAt.Add(time.Duration(l.RunLimit+l.Overrun)))
+	soonest, latest = l.StartedAt, earliest(l.StoppedAt.Add(time.Duration(l.Overrun)), s.VM.StoppedAt, h.DeletedAt, h.DownAt, l.StartedAt.Add(l.longestLife()+time.Duration(l.Overrun)))
 	if s.Agent != nil {
 		soonest = soonest.Add(time.Duration(s.Agent.Heartbeat.Ran) - softOff)
 	}
@@ -105,7 +105,7 @@ func (l *Launch) billed(now time.Time) time.Duration {
 	if !l.gotVM() || l.Billed > 0 {
 		return time.Duration(l.Billed)
 	}
-	return max(min(cmp.Or(l.StoppedAt, now).Sub(l.StartedAt), time.Duration(l.RunLimit+l.Overrun)), placement.LeastBilled)
+	return max(min(cmp.Or(l.StoppedAt, now).Sub(l.StartedAt), l.longestLife()+time.Duration(l.Overrun)), placement.LeastBilled)
 }
 
 func (r *Record) cost(now time.Time) float64 {

@@ -152,7 +152,7 @@ func (d *decider) launch(offer placement.Offer, life time.Duration) *Launch {
 		Order:       protocol.Order{Sequence: 1},
 	}
 	if offer.Capacity == placement.Spot && !d.NoNotice {
-		l.Notice = spec.Duration(preemptionNotice)
+		l.Notice, l.NoticeDelay = spec.Duration(preemptionNotice), spec.Duration(d.timing().NoticeDelay)
 	}
 	if offer.Capacity == placement.Flex {
 		wait := d.policy.QueueWait

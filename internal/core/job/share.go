@@ -50,7 +50,7 @@ func (d *decider) request() admission.Request {
 		expected = slices.MaxFunc(ranked, func(a, b placement.Estimate) int { return cmp.Compare(a.USDPerHour, b.USDPerHour) }).Offer
 	}
 	const cent = 0.01
-	r.USD = vms*min((d.fullLife(expected)+d.timing().Overrun).Hours()*expected.USDPerHour, d.budgetFunds().left) + cent
+	r.USD = vms*min((d.fullLife(expected)+d.timing().MostOverrun(expected)).Hours()*expected.USDPerHour, d.budgetFunds().left) + cent
 	return r
 }
 

@@ -111,12 +111,24 @@ func TestARestoreThatFallsBackTakesWorkWithIt(t *testing.T) {
 	assert.Equal(t, 9*time.Hour, s.Record.WorkLeft())
 }
 
+func TestABudgetHoldsThoughANoticePutsTheRunLimitOff(t *testing.T) {
+	s := newStory(t, spec.Job{Budget: 20}).report(1, running)
+	// The run limit is 30 s late, and a notice begins just before it.
+	noticedAt := s.now.Add(time.Duration(s.newest().RunLimit) + 30*time.Second)
+	life := noticedAt.Add(preemptionNotice + softOff).Sub(s.now)
+	assert.LessOrEqual(t, life.Hours()*s.newest().USDPerHour, 20.0)
+
+	s.now = s.now.Add(life)
+	s.vanish(1, History{PreemptedAt: noticedAt})
+	assert.GreaterOrEqual(t, s.Record.MostSpent(), life.Hours()*s.Record.Launch(1).USDPerHour-rounding)
+}
+
 func TestEachRunLimitComesFromTheMoneyLeft(t *testing.T) {
 	const price = 6.3262
 	s := newStory(t, spec.Job{Regions: []string{"us-west1"}, Budget: 3 * price})
 	require.InDelta(t, price, s.newest().USDPerHour, 0)
-	assert.InDelta(t, 179*60, time.Duration(s.newest().RunLimit).Seconds(), 1)
-	assert.WithinDuration(t, s.now.Add(174*time.Minute), s.newest().Order.StopAt, time.Second)
+	assert.InDelta(t, 177*60, time.Duration(s.newest().RunLimit).Seconds(), 1)
+	assert.WithinDuration(t, s.now.Add(172*time.Minute), s.newest().Order.StopAt, time.Second)
 
 	// A VM that has failed could run on to its limit, so its successor waits for the money.
 	report := s.work(1, hours(1), 1)
@@ -124,7 +136,7 @@ func TestEachRunLimitComesFromTheMoneyLeft(t *testing.T) {
 	s.report(1, report).expect(Queued, act(ActDeleteVM, 1))
 	assert.Contains(t, s.Record.Message, "budget")
 	s.vanish(1, History{}).expect(Provisioning, act(ActCreate, 2))
-	assert.InDelta(t, 118*60, time.Duration(s.newest().RunLimit).Seconds(), 1)
+	assert.InDelta(t, 116*60, time.Duration(s.newest().RunLimit).Seconds(), 1)
 
 	report = s.work(2, spec.Duration(s.newest().Order.StopAt.Sub(s.now)), 1)
 	report.Ending = protocol.EndExpired

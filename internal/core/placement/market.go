@@ -116,18 +116,30 @@ type Timing struct {
 	Save time.Duration
 	// Overrun is how long a VM may bill past its run limit.
 	Overrun time.Duration
+	// NoticeDelay comes on top for a Spot VM: a preemption notice that begins just before the run limit may put that off.
+	NoticeDelay time.Duration
 }
 
 // GoogleTiming suits Google Cloud, where a run limit may strike 30 s late and the guest then has 30 s to shut down.
-var GoogleTiming = Timing{Restart: 10 * time.Minute, Margin: 20 * time.Minute, Save: 5 * time.Minute, Overrun: time.Minute}
+var GoogleTiming = Timing{
+	Restart: 10 * time.Minute, Margin: 20 * time.Minute, Save: 5 * time.Minute, Overrun: time.Minute, NoticeDelay: 2 * time.Minute,
+}
 
 // LeastBilled is the least that Compute bills a VM for.
 const LeastBilled = time.Minute
+
+// MostOverrun is how long a VM of an offer may bill past its run limit, at worst.
+func (t Timing) MostOverrun(o Offer) time.Duration {
+	if o.Capacity == Spot {
+		return t.Overrun + t.NoticeDelay
+	}
+	return t.Overrun
+}
 
 // LeastUSD is the price of the shortest life in which a VM can start a job and save it.
 func (t Timing) LeastUSD(o Offer) float64 { return t.USDFor(o, 0) }
 
 // USDFor is the price of a life that also has time for some work.
 func (t Timing) USDFor(o Offer, work time.Duration) float64 {
-	return max(t.Restart+work+t.Save+t.Overrun, LeastBilled).Hours() * o.USDPerHour
+	return max(t.Restart+work+t.Save+t.MostOverrun(o), LeastBilled).Hours() * o.USDPerHour
 }
