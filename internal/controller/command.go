@@ -36,10 +36,11 @@ func (c *Controller) Command(ctx context.Context, message events.Message) error 
 		err = spec.Problemf("the action %q is for operators, and counts only on the topic %s", action, c.Deployment.OperatorTopic())
 	default:
 		id, _ = spec.ParseReference(message.Data) // Only to file the rejection where its sender will look.
-		err = spec.Problemf("the action %.40q is not supported; %s", action,
-			spec.Suggest(string(action), []string{
-				string(protocol.ActionSubmit), string(protocol.ActionCancel), string(protocol.ActionRetry), string(protocol.ActionRemove),
-			}))
+		known := []string{string(protocol.ActionSubmit)}
+		for _, other := range protocol.ActionsOnJobs {
+			known = append(known, string(other))
+		}
+		err = spec.Problemf("the action %.40q is not supported; %s", action, spec.Suggest(string(action), known))
 	}
 	return c.answer(ctx, cmp.Or(id, protocol.DefaultID(message.ID)), action, message, err)
 }

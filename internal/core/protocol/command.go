@@ -20,6 +20,9 @@ const (
 	ActionRemove Action = "remove"
 )
 
+// ActionsOnJobs are those that name a job which exists. That one is refused says nothing about the job.
+var ActionsOnJobs = []Action{ActionCancel, ActionRetry, ActionRemove}
+
 // DefaultID is the ID of a job that was submitted without one.
 func DefaultID(messageID string) string { return "m-" + messageID }
 

@@ -154,7 +154,7 @@ func (c *Client) rejections(ctx context.Context, id string) ([]protocol.Rejectio
 		return err
 	})
 	return slices.DeleteFunc(rejections, func(r protocol.Rejection) bool {
-		return r.Action == protocol.ActionCancel || r.Action == protocol.ActionRetry || r.Action == protocol.ActionRemove
+		return slices.Contains(protocol.ActionsOnJobs, r.Action)
 	}), err
 }
 
