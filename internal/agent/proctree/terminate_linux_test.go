@@ -6,12 +6,17 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strings"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 )
+
+// launcherCountdown outlasts the time after which the launcher of roles.py kills its workers. That time is seconds,
+// as the launcher must be paused within it, and on a busy machine this process may not run for a while.
+const launcherCountdown = 4 * time.Second
 
 // Each script has one saver, which must hear once, be left to save, and be followed by no export.
 func TestTheSaverHearsOnceAndIsLeftToSave(t *testing.T) {
@@ -66,7 +71,11 @@ func TestTheSaverHearsOnceAndIsLeftToSave(t *testing.T) {
 			}()
 			job.await("heard")
 			// The save is slow, so that whatever would disturb it has the time to.
-			assert.Never(t, func() bool { return job.read("saved") != "" || isDone(stopped) }, listenTime+listenTime/4, pollInterval)
+			saveTime := listenTime + listenTime/4
+			if strings.Contains(c.script, "launcher") {
+				saveTime = launcherCountdown
+			}
+			assert.Never(t, func() bool { return job.read("saved") != "" || isDone(stopped) }, saveTime, pollInterval)
 			require.NoError(t, os.WriteFile(filepath.Join(job.dir, "go"), nil, 0o600))
 			require.Eventually(t, func() bool { return isDone(stopped) }, patience, time.Millisecond)
 

@@ -85,11 +85,12 @@ def launcher(variable, *commands):
     ]
     until(lambda: heard or any(w.poll() for w in workers))
     time.sleep(0.05)
-    for death in (signal.SIGTERM, signal.SIGKILL):
+    # The test's launcherCountdown is longer than the wait between the two signals.
+    for death, wait in ((signal.SIGTERM, 3), (signal.SIGKILL, 0.5)):
         for worker in workers:
             if worker.poll() is None:
                 os.killpg(worker.pid, death)
-        time.sleep(0.5)
+        time.sleep(wait)
 
 
 if __name__ == "__main__":
