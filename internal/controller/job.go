@@ -27,8 +27,11 @@ type jobVisit struct {
 	lessons []placement.Lesson
 	// ledger is a reading of the queue that the next observation may use instead of its own.
 	ledger *admission.Ledger
-	// foundResumed means that the job was paused, and this visit has found the pause lifted.
-	foundResumed bool
+	// mayHaveCompany means that some other event may be letting this job into the queue, and more jobs with it: the
+	// visit has seen the job paused, or has found its first request saved by another handler.
+	mayHaveCompany bool
+	// askedQueue means that this visit has handed a request to the queue.
+	askedQueue bool
 	// drop holds tasks that a lane is to cancel.
 	drop []int
 }
@@ -49,7 +52,8 @@ func (v *visit) observeJob(ctx context.Context, record *job.Record) job.Observat
 	}
 	common := v.observe(ctx, reads...)
 	seen.News, seen.Gate, seen.Others, seen.Lessons = common.News, common.gate, common.others, v.lessons
-	v.foundResumed = v.foundResumed || (record.AtGate.Paused() && seen.Gate == job.GateOpen)
+	firstRequest := record.Asking() && record.Share.Ticket == 1
+	v.mayHaveCompany = !v.askedQueue && (v.mayHaveCompany || record.AtGate.Paused() || firstRequest)
 	return seen
 }
 
@@ -119,15 +123,16 @@ func (v *visit) closeJob(ctx context.Context, record *job.Record) error {
 
 // askQueue has the ledger take in the job's request.
 func (v *visit) askQueue(ctx context.Context, record *job.Record) error {
+	v.askedQueue = true
+	isNew := record.Asking() && record.Gated()
 	switch {
-	case v.batch != nil && record.Asking() && record.Gated():
+	case v.batch != nil && isNew:
 		v.batch.Add(record.Key())
 		return nil
 	case v.servesQueue:
 		return v.queue().Note(ctx, record.Key())
-	case v.foundResumed:
-		// This visit has overtaken the handler of the resume, so it lets in the other paused jobs with its own.
-		v.foundResumed = false
+	case v.mayHaveCompany && isNew && v.controls != nil:
+		// Alone it would overtake the others, whatever their priority. So this visit lets them all in together.
 		markers, err := store.Collect(v.Control.List(ctx, protocol.MarkerPrefix, ""))
 		if err != nil {
 			return err

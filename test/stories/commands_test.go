@@ -84,13 +84,29 @@ func (s *stage) send(to func(context.Context, events.Message) error, action prot
 	}))
 }
 
-// resume with "stalled" has its handler stop once it has saved the order, before it has visited any job.
+// resume with "stalled" has its handler stop before it has visited any job. With "unentered" it stops once it has saved
+// each job's request, before it has written the ledger.
 func (s *stage) resume(st step) {
-	if st.HasArg("stalled") {
+	switch {
+	case st.HasArg("stalled"):
 		s.write(s.Control, protocol.ControlsName, protocol.Controls{Version: protocol.Version})
-	} else {
+	case st.HasArg("unentered"):
+		cutOff := *s.Controller
+		cutOff.Control = withoutLedger{s.Control}
+		s.send(cutOff.Operate, protocol.ActionResume, "")
+	default:
 		s.send(s.Operate, protocol.ActionResume, "")
 	}
+}
+
+// withoutLedger is a bucket in which the queue's ledger cannot be written.
+type withoutLedger struct{ store.Objects }
+
+func (w withoutLedger) Write(ctx context.Context, name string, data []byte, match store.Generation) (store.Generation, error) {
+	if name == protocol.LedgerName {
+		return 0, errors.New("the handler has stopped")
+	}
+	return w.Objects.Write(ctx, name, data, match)
 }
 
 func (s *stage) wait(st step) {
