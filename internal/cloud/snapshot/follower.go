@@ -121,7 +121,7 @@ func (f *follower) follow(ctx context.Context, a ask) {
 			f.answer = f.consider(ctx, a)
 		}
 		if f.answer != nil {
-			f.answer.Version, f.answer.Stopped = protocol.Version, f.ended && !f.succeeded
+			f.answer.Version, f.answer.Stopped = protocol.Version, f.stopped()
 			f.answered = store.CreateJSON(ctx, f.Mover.Bucket, replyPrefix(f.Prefix(a.Sequence))+strconv.Itoa(f.Group.Rank), f.answer) == nil
 		}
 	}
@@ -185,6 +185,9 @@ func (f *follower) consider(ctx context.Context, a ask) *reply {
 	return f.give(ctx, a)
 }
 
+// stopped reports whether the job on the node has been stopped, or has failed.
+func (f *follower) stopped() bool { return f.ended && !f.succeeded }
+
 func (f *follower) hasWaited(a ask) bool {
 	patience := firstPartWait
 	if a.Partial {
@@ -226,8 +229,12 @@ func (f *follower) give(ctx context.Context, a ask) *reply {
 
 // noteLack notes that the node has no part of a checkpoint, and reports whether that is known to be its way.
 func (f *follower) noteLack(a ask) bool {
-	if !a.Loose {
-		f.bare = f.bare || (f.lacked != "" && !a.Again)
+	if a.Loose {
+		return f.bare
+	}
+	f.bare = f.bare || (f.lacked != "" && !a.Again)
+	// A job that has been stopped lacks every later checkpoint, whatever its way.
+	if !f.stopped() {
 		f.lacked = a.Path
 	}
 	return f.bare
