@@ -36,8 +36,9 @@ type laneRun struct {
 	unfinished []int
 	dropped    []int
 	slots      []slot
-	// progressed means that some progress has been noted.
-	progressed bool
+	// progressed means that some progress has been noted, and firstProgress is closed then.
+	progressed    bool
+	firstProgress chan struct{}
 	// stopAt is that of the latest order, and hasRun means that a task has ended on this VM.
 	stopAt time.Time
 	hasRun bool
@@ -54,7 +55,7 @@ type slot struct {
 
 // runLane returns once every task that it began is over or has stopped, and its document says so.
 func (t *attempt) runLane(ctx context.Context) ending.Ending {
-	l := &laneRun{attempt: t, lane: t.assignment.Lane, slots: make([]slot, t.assignment.Devices.Slots)}
+	l := &laneRun{attempt: t, lane: t.assignment.Lane, slots: make([]slot, t.assignment.Devices.Slots), firstProgress: make(chan struct{})}
 	l.picker = newTaskPicker(t.bucket, l.lane, t.job.Tasks())
 	if len(l.slots) > 1 && t.job.Image == "" {
 		l.setupTurn = make(chan struct{}, 1) // They would install into the same places.

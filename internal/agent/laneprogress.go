@@ -4,8 +4,6 @@ import (
 	"context"
 	"time"
 
-	"github.com/googleapis/gax-go/v2"
-
 	"mayfly.dev/mayfly/internal/core/protocol"
 	"mayfly.dev/mayfly/internal/core/spec"
 )
@@ -35,6 +33,9 @@ func (l *laneRun) noteSaved(place int, saved protocol.Snapshot) {
 func (l *laneRun) noteProgress(place int, safeAt time.Time, bytes int64) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	if !l.progressed {
+		defer close(l.firstProgress)
+	}
 	l.progressed, l.slots[place].safeAt = true, safeAt
 	all := protocol.Progress{SafeAt: safeAt, Bytes: bytes * int64(len(l.slots))}
 	for _, slot := range l.slots {
@@ -47,8 +48,17 @@ func (l *laneRun) noteProgress(place int, safeAt time.Time, bytes int64) {
 	})
 }
 
+// keepSendingProgress sends the first at once, or a lane whose VMs are short-lived would look stalled.
 func (l *laneRun) keepSendingProgress(ctx context.Context) {
-	for gax.Sleep(ctx, progressInterval) == nil {
+	first := l.firstProgress
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-first:
+			first = nil
+		case <-time.After(progressInterval):
+		}
 		_ = l.reporter.send(ctx) // The next says it all again.
 	}
 }

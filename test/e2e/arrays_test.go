@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"mayfly.dev/mayfly/internal/core/job"
 	"mayfly.dev/mayfly/test/harness"
 )
 
@@ -182,4 +183,14 @@ run: |
 	c.Write("end-3", "")
 	c.Write("end-4", "")
 	c.Finish("job", succeeded)
+}
+
+func TestALaneIsNeitherCancelledNorDownloadedByItself(t *testing.T) {
+	c := newCloud(t)
+	c.Submit("sweep", "count: 1\n"+gated)
+	c.AwaitFile("trace", "started")
+	assert.Contains(t, c.Expect(2, "cancel", "sweep.lane0").Stderr, `only a lane of the array "sweep"`)
+	c.Write("go", "")
+	c.Finish("sweep", succeeded)
+	assert.Nil(t, harness.Decode[job.Status](t, c.Do("status", "sweep.lane0", "--json")).Artifacts)
 }

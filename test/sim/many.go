@@ -86,8 +86,8 @@ func (w *world) planQuota(d *dice) {
 }
 
 // planCaps gives some worlds caps. Those on money go once the faults stop, or a job could wait for next month.
-func (w *world) planCaps(d *dice) {
-	if !w.strikes(capped, d, "") {
+func (w *world) planCaps(d *dice, always bool) {
+	if !always && !w.strikes(capped, d, "") {
 		return
 	}
 	w.setCaps(promise.Caps{

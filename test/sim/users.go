@@ -111,10 +111,14 @@ func (w *world) populate(d *dice, jobs int, kind string) {
 		t := newTask(d, fmt.Sprint("job-", i+1), kind)
 		w.add(t)
 		w.planData(t)
-		w.after(d.between(0, rushHour), func() { w.arrive(t) })
+		arrival := d.between(0, rushHour)
+		if kind == "caps" {
+			arrival /= 100 // So that many handlers meet at the ledger.
+		}
+		w.after(arrival, func() { w.arrive(t) })
 	}
 	link(d, w.jobs)
-	w.planCaps(d)
+	w.planCaps(d, kind == "caps")
 	w.planQuota(d)
 	w.after(d.between(0, rushHour), func() {
 		w.command(&promise.Command{Action: "submit", Job: "typo", Invalid: true}, "id: typo\nrnu: train")

@@ -72,7 +72,7 @@ func newWorld(seed uint64, rates map[*fault]float64) *world {
 }
 
 // Run plays one world to its end, or to its first broken promise. It must be called inside a synctest bubble.
-// The jobs are mixed, unless kind is "terms", "groups" or "arrays".
+// The jobs are mixed, unless kind is "terms", "groups" or "arrays". With "caps" they arrive together, under caps.
 func Run(seed uint64, jobs int, kind string) Outcome {
 	// A month ends in the world's first hours.
 	time.Sleep(31*24*time.Hour - newDice(seed).between(time.Minute, 3*time.Hour))

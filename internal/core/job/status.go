@@ -168,7 +168,7 @@ func (r View) Status(dataBucket string) Status {
 		s.ExitCode = a.Report.ExitCode
 	}
 	s.Logs, s.LogDir = r.address(dataBucket, protocol.JobLogPrefix(r.ID)), r.address(dataBucket, protocol.JobLogDirPrefix(r.ID))
-	if r.State == Succeeded {
+	if r.State == Succeeded && r.WorksFor == "" {
 		s.Artifacts = r.address(dataBucket, protocol.ArtifactPrefix(r.ID, len(r.Attempts)))
 	}
 	s.Data = r.dataStatus()

@@ -8,6 +8,7 @@ import (
 	"github.com/googleapis/gax-go/v2"
 
 	"mayfly.dev/mayfly/internal/cloud/store"
+	"mayfly.dev/mayfly/internal/core/array"
 	"mayfly.dev/mayfly/internal/core/job"
 	"mayfly.dev/mayfly/internal/core/protocol"
 	"mayfly.dev/mayfly/internal/core/spec"
@@ -69,6 +70,10 @@ func (c *Client) awaitVerdict(ctx context.Context, id, messageID, rejectionName 
 
 // Cancel publishes a cancel, and reports whether the controller saved it within the time given.
 func (c *Client) Cancel(ctx context.Context, id string, limit time.Duration) (bool, error) {
+	// The controller would refuse it too, but nobody waits for that answer.
+	if record, err := c.records().Base(ctx, protocol.KeyOf(id)); err == nil && record.Kind == protocol.KindLane {
+		return false, array.RefuseForLane(&record, "cancel")
+	}
 	if err := c.publishCancel(ctx, id); err != nil {
 		return false, err
 	}

@@ -105,6 +105,7 @@ var simulated = []mutant{{
 	name:     "the ledger is written without a generation match",
 	edits:    []edit{{"write-caps", argument(3), "store.Always"}},
 	promises: "within the caps",
+	kind:     "caps",
 }, {
 	name:     "costs are filed without a generation match",
 	edits:    []edit{{"write-costs", argument(4), "store.Always"}},
