@@ -84,7 +84,8 @@ def launcher(variable, *commands):
         for c in commands
     ]
     until(lambda: heard or any(w.poll() for w in workers))
-    time.sleep(0.05)
+    # It is slow to act on a failure, as it must be paused by then, also on a busy machine.
+    time.sleep(0.05 if heard else 2)
     # The test's launcherCountdown is longer than the wait between the two signals.
     for death, wait in ((signal.SIGTERM, 3), (signal.SIGKILL, 0.5)):
         for worker in workers:
