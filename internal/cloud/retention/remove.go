@@ -51,6 +51,9 @@ func (r Reader) CheckOver(ctx context.Context, record *job.Base) error {
 
 // Remove deletes the data of a job that is Removable, but for what other jobs refer to. It can be repeated.
 func (j Janitor) Remove(ctx context.Context, key protocol.Key) error {
+	// A handler that has stood still must not begin once the sweep may have passed over the reminder, with nothing condemned.
+	ctx, cancel := context.WithTimeout(ctx, secondTry/2)
+	defer cancel()
 	// Should this handler die and its message be lost, the sweep finishes what it began.
 	reminder := protocol.ExpiryName(key, j.Now().Add(secondTry))
 	if err := store.Touch(ctx, j.Control, reminder); err != nil {

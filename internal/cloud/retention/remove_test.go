@@ -3,6 +3,7 @@ package retention
 import (
 	"errors"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/assert"
@@ -246,4 +247,31 @@ func TestAUserThatCannotBeReadKeepsEverything(t *testing.T) {
 	s.save(protocol.RecordName(user.Key()), map[string]int{"version": 99})
 	require.ErrorIs(t, s.Remove(t.Context(), protocol.KeyOf("a")), protocol.ErrTooNew)
 	assert.EqualValues(t, 121, s.bytes("/a/"))
+}
+
+func TestARemovalThatStandsStillIsNeverLeftHalfDone(t *testing.T) {
+	for stallAt := 1; stallAt < 8; stallAt++ {
+		synctest.Test(t, func(t *testing.T) {
+			s := newSite(t)
+			s.run(plain("a"))
+			s.sweepAfter(0)
+			whole := s.bytes("/a/")
+			handler := s.watched(func(call int) error {
+				if call == stallAt {
+					time.Sleep(2 * secondTry)
+					s.sweepAfter(2 * secondTry)
+				}
+				if s.read("a").Data.Removed() && call > stallAt {
+					return errors.New("the handler has died, and its message is lost")
+				}
+				return nil
+			})
+			_ = handler.Remove(t.Context(), protocol.KeyOf("a"))
+			s.sweepAfter(2 * secondTry)
+			if s.read("a").Data.Removed() {
+				whole = 0
+			}
+			assert.Equal(t, whole, s.bytes("/a/"), "it stood still at call %d", stallAt)
+		})
+	}
 }

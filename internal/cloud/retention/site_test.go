@@ -1,6 +1,7 @@
 package retention
 
 import (
+	"cmp"
 	"context"
 	"iter"
 	"log/slog"
@@ -161,42 +162,42 @@ type hooked struct {
 }
 
 func (h hooked) Read(ctx context.Context, name string) ([]byte, store.Generation, error) {
-	if err := h.before(); err != nil {
+	if err := cmp.Or(h.before(), ctx.Err()); err != nil {
 		return nil, 0, err
 	}
 	return h.Objects.Read(ctx, name)
 }
 
 func (h hooked) Stat(ctx context.Context, name string) (store.Object, error) {
-	if err := h.before(); err != nil {
+	if err := cmp.Or(h.before(), ctx.Err()); err != nil {
 		return store.Object{}, err
 	}
 	return h.Objects.Stat(ctx, name)
 }
 
 func (h hooked) Write(ctx context.Context, name string, data []byte, match store.Generation) (store.Generation, error) {
-	if err := h.before(); err != nil {
+	if err := cmp.Or(h.before(), ctx.Err()); err != nil {
 		return 0, err
 	}
 	return h.Objects.Write(ctx, name, data, match)
 }
 
 func (h hooked) Delete(ctx context.Context, name string) error {
-	if err := h.before(); err != nil {
+	if err := cmp.Or(h.before(), ctx.Err()); err != nil {
 		return err
 	}
 	return h.Objects.Delete(ctx, name)
 }
 
 func (h hooked) DeleteGeneration(ctx context.Context, name string, generation store.Generation) error {
-	if err := h.before(); err != nil {
+	if err := cmp.Or(h.before(), ctx.Err()); err != nil {
 		return err
 	}
 	return h.Objects.DeleteGeneration(ctx, name, generation)
 }
 
 func (h hooked) List(ctx context.Context, prefix, from string) iter.Seq2[store.Object, error] {
-	if err := h.before(); err != nil {
+	if err := cmp.Or(h.before(), ctx.Err()); err != nil {
 		return func(yield func(store.Object, error) bool) { yield(store.Object{}, err) }
 	}
 	return h.Objects.List(ctx, prefix, from)
