@@ -51,7 +51,11 @@ func readRules(file, dir string) (rules, error) {
 	}
 	var list rules
 	name := filepath.Base(file)
-	for line := range strings.Lines(string(plaintext.Decode(data))) {
+	data = plaintext.Decode(data)
+	if name != gitIgnore { // To git a lone CR is part of a name.
+		data = plaintext.UnixLines(data)
+	}
+	for line := range strings.Lines(string(data)) {
 		line = strings.TrimRight(line, "\r\n")
 		text := line
 		if name == skyIgnore {

@@ -51,7 +51,7 @@ func TestIgnoreRules(t *testing.T) {
 		"docs/draft": "drop", "docs/a/b/draft": "drop", "docs/final": "keep",
 		"runs/1/x": "drop", "runs/best/x": "keep", "runs/best/x.log": "drop",
 		"sub/.gitignore": "!wanted.log\nlocal", "sub/wanted.log": "keep", "sub/other.log": "drop", "sub/local": "drop", "local": "keep",
-		".mayflyignore": "!data\nsecret.txt", "data/set": "keep", "data/noise.log": "drop", "sub/secret.txt": "drop",
+		".mayflyignore": "!data\rsecret.txt", "data/set": "keep", "data/noise.log": "drop", "sub/secret.txt": "drop",
 	})
 	assert.Equal(t, 7, kept(t, dir))
 	assert.Equal(t, 3, kept(t, filepath.Join(dir, "sub")), "the repository's rules reach a workdir inside it")
