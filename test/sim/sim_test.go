@@ -34,11 +34,19 @@ func TestMain(m *testing.M) {
 	slog.SetDefault(silent)
 	// A world is small and makes much garbage.
 	debug.SetGCPercent(800)
-	debug.SetMemoryLimit(2 << 30)
+	limitMemory()
 	for range 2000 {
 		go ballast()
 	}
 	os.Exit(m.Run())
+}
+
+// limitMemory keeps the heap near 2 GiB. Go's runtime keeps about half a megabyte of its own for each world that has been
+// played, and counts that against the limit. Left to use the limit up, it would have a long soak do nothing but collect.
+func limitMemory() {
+	var memory runtime.MemStats
+	runtime.ReadMemStats(&memory)
+	debug.SetMemoryLimit(2<<30 + int64(memory.OtherSys))
 }
 
 // ballast waits for ever with a deep stack. Go starts goroutines with the average stack, and growing the
@@ -77,6 +85,7 @@ func TestThePromisesHold(t *testing.T) {
 				for n := started.Add(1); n <= worlds && breaches.Load() < enough; n = started.Add(1) {
 					seed := *firstSeed + n - 1
 					outcome := play(t, seed)
+					limitMemory()
 					if outcome.Breach != nil && breaches.Add(1) <= enough {
 						t.Errorf("seed %d\n\n%s\n%v\n\nTo repeat it: go test ./test/sim -run Hold -jobs %d -kind=%s -seed %[1]d", seed, outcome.Story(), outcome.Breach, jobsInAWorld, *kind)
 					}
