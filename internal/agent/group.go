@@ -46,8 +46,7 @@ func (t *attempt) meet(ctx context.Context, stage, word string) ([]string, error
 	// The word is in the name, so that one listing reads them all.
 	prefix, began := t.group.Prefix+"meet/"+stage+"/", time.Now()
 	err := transfer.Retry(ctx, meetPatience, func() error {
-		_, err := t.bucket.Write(ctx, fmt.Sprintf("%s%d/%s", prefix, t.group.Rank, url.QueryEscape(word)), nil, store.IfAbsent)
-		return store.Ignore(err, store.ErrConflict)
+		return store.Touch(ctx, t.bucket, fmt.Sprintf("%s%d/%s", prefix, t.group.Rank, url.QueryEscape(word)))
 	})
 	for words := make([]string, t.group.Nodes); err == nil; err = snapshot.Pause(ctx, began) {
 		objects, _ := store.Collect(t.bucket.List(ctx, prefix, "")) // Unread, they are not all there.

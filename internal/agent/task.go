@@ -179,8 +179,7 @@ func (t *task) inheritance(ctx context.Context) ([]protocol.Snapshot, error) {
 // pickUp comes before the task's document, so that the lane's next VM finds whatever this one has begun.
 func (t *task) pickUp(ctx context.Context) error {
 	return transfer.Retry(ctx, fetchPatience, func() error {
-		_, err := t.on.bucket.Write(ctx, t.inHand(), nil, store.IfAbsent)
-		return store.Ignore(err, store.ErrConflict)
+		return store.Touch(ctx, t.on.bucket, t.inHand())
 	})
 }
 

@@ -3,7 +3,6 @@ package controller
 import (
 	"bytes"
 	"context"
-	"fmt"
 	"log/slog"
 	"time"
 
@@ -31,7 +30,7 @@ func (c *Controller) Operate(ctx context.Context, message events.Message) error 
 		return c.Command(ctx, message)
 	case body != "" && body != "{}":
 		// Whoever adds a label to a cancel-all must not have every job cancelled.
-		err = spec.Problems{{Message: fmt.Sprintf("%s concerns the whole deployment and takes no keys; send no data, or {}", action)}}
+		err = spec.Problemf("%s concerns the whole deployment and takes no keys; send no data, or {}", action)
 	default:
 		err = c.newHandler().operate(ctx, action, protocol.Stamp{MessageID: message.ID, PublishedAt: message.PublishedAt})
 	}

@@ -1,5 +1,5 @@
 // Package records reads and writes what is stored of jobs, arrays and tasks, for the controller and its clients alike.
-// It is the one place that knows every kind of record.
+// It is the one place that decodes them, so that every reader gets an old one migrated.
 package records
 
 import (

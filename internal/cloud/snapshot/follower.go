@@ -96,8 +96,7 @@ func (f *follower) mayLead() bool {
 func (s *Saver) resign(ctx context.Context, said bool) (saidNow, all bool) {
 	g := s.Group
 	if !said {
-		_, err := s.Mover.Bucket.Write(ctx, g.donePrefix()+strconv.Itoa(g.Rank), nil, store.IfAbsent)
-		said = store.Ignore(err, store.ErrConflict) == nil
+		said = store.Touch(ctx, s.Mover.Bucket, g.donePrefix()+strconv.Itoa(g.Rank)) == nil
 	}
 	done, _ := store.Collect(s.Mover.Bucket.List(ctx, g.donePrefix(), "")) // Unread, they are not all there.
 	return said, len(done) == g.Nodes

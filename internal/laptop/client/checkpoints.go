@@ -3,7 +3,6 @@ package client
 import (
 	"context"
 	"errors"
-	"fmt"
 
 	"mayfly.dev/mayfly/internal/cloud/records"
 	"mayfly.dev/mayfly/internal/cloud/store"
@@ -18,7 +17,7 @@ func (c *Client) Checkpoints(ctx context.Context, id string) ([]job.Checkpoint, 
 		_, err = c.unrecorded(ctx, id) // One that is rejected or not yet accepted has none.
 	}
 	if record.Kind.HasChildren() {
-		return nil, spec.Problems{{Message: fmt.Sprintf("%q is an array, and each of its tasks has its own checkpoints; name one, such as %[1]s.0", id)}}
+		return nil, spec.Problemf("%q is an array, and each of its tasks has its own checkpoints; name one, such as %[1]s.0", id)
 	}
 	return record.Checkpoints(), err
 }

@@ -87,7 +87,7 @@ func (c *Client) checkData(ctx context.Context, retry protocol.Submission) error
 		why, err = c.awaitedIsRemoved(ctx, &record)
 	}
 	if err == nil && why != "" {
-		return spec.Problems{{Message: fmt.Sprintf("job %q cannot be retried: %s", retry.Retry.Of, why)}}
+		return spec.Problemf("job %q cannot be retried: %s", retry.Retry.Of, why)
 	}
 	return err
 }
