@@ -4,6 +4,11 @@ locals {
   submitters = merge({ for member in var.submitters : member => member }, local.ci_members, local.operators)
   viewers    = merge({ for member in var.viewers : member => member }, local.submitters)
 
+  bucket_viewers = {
+    for pair in setproduct(keys(local.buckets), keys(local.viewers)) :
+    join(" ", pair) => { bucket = local.buckets[pair[0]], member = local.viewers[pair[1]] }
+  }
+
   operator_roles = {
     for role in [
       "browser", "cloudfunctions.viewer", "cloudquotas.viewer", "cloudscheduler.viewer", "compute.viewer", "logging.viewer",
@@ -14,13 +19,19 @@ locals {
 }
 
 resource "google_storage_bucket_iam_member" "viewer" {
-  for_each = {
-    for pair in setproduct(keys(local.buckets), keys(local.viewers)) :
-    join(" ", pair) => { bucket = local.buckets[pair[0]], member = local.viewers[pair[1]] }
-  }
+  for_each = local.bucket_viewers
 
   bucket = each.value.bucket
   role   = "roles/storage.objectViewer"
+  member = each.value.member
+}
+
+# Anyone can take a bucket's name, so `mayfly connect` reads which project owns the bucket before it trusts it.
+resource "google_storage_bucket_iam_member" "viewer_reads_bucket" {
+  for_each = local.bucket_viewers
+
+  bucket = each.value.bucket
+  role   = "roles/storage.legacyBucketReader"
   member = each.value.member
 }
 

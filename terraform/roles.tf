@@ -27,6 +27,12 @@ locals {
     viewer = [
       "compute.disks.list",
       "compute.instances.list",
+
+      # To compare the project's number with that of the buckets' owner.
+      "resourcemanager.projects.get",
+
+      # To count calls against this project, whichever one the caller's credentials name.
+      "serviceusage.services.use",
     ]
     operator = [
       "cloudscheduler.jobs.enable",
@@ -36,6 +42,7 @@ locals {
       "compute.instances.delete",
       "compute.instances.detachDisk",
       "compute.instances.setDeletionProtection",
+      "compute.instances.simulateMaintenanceEvent",
       "pubsub.subscriptions.update",
       "storage.buckets.get",
     ]

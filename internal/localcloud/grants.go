@@ -57,13 +57,14 @@ type Grant struct {
 
 // predefined holds as much of Google's roles as the local cloud asks about.
 var predefined = map[string][]string{
-	"roles/storage.objectViewer":    {"storage.objects.get", "storage.objects.list"},
-	"roles/storage.objectUser":      {"storage.objects.get", "storage.objects.list", "storage.objects.create", "storage.objects.update", "storage.objects.delete"},
-	"roles/pubsub.publisher":        {"pubsub.topics.publish"},
-	"roles/pubsub.subscriber":       {"pubsub.subscriptions.consume", "pubsub.topics.attachSubscription"},
-	"roles/pubsub.viewer":           {"pubsub.subscriptions.get"},
-	"roles/monitoring.metricWriter": {"monitoring.timeSeries.create"},
-	"roles/iam.serviceAccountUser":  {"iam.serviceAccounts.actAs"},
+	"roles/storage.objectViewer":       {"storage.objects.get", "storage.objects.list"},
+	"roles/storage.objectUser":         {"storage.objects.get", "storage.objects.list", "storage.objects.create", "storage.objects.update", "storage.objects.delete"},
+	"roles/storage.legacyBucketReader": {"storage.buckets.get", "storage.objects.list"},
+	"roles/pubsub.publisher":           {"pubsub.topics.publish"},
+	"roles/pubsub.subscriber":          {"pubsub.subscriptions.consume", "pubsub.topics.attachSubscription"},
+	"roles/pubsub.viewer":              {"pubsub.subscriptions.get"},
+	"roles/monitoring.metricWriter":    {"monitoring.timeSeries.create"},
+	"roles/iam.serviceAccountUser":     {"iam.serviceAccounts.actAs"},
 }
 
 // Grants returns a deployment's grants.
@@ -95,7 +96,7 @@ func Grants(name string) []Grant {
 		{To: string(roleOperator), Permissions: []string{
 			"cloudscheduler.jobs.enable", "cloudscheduler.jobs.pause", "cloudscheduler.jobs.run",
 			"compute.disks.delete", "compute.instances.delete", "compute.instances.detachDisk", "compute.instances.setDeletionProtection",
-			"pubsub.subscriptions.update", "storage.buckets.get",
+			"compute.instances.simulateMaintenanceEvent", "pubsub.subscriptions.update", "storage.buckets.get",
 		}},
 		grant(roleOperator, "roles/pubsub.publisher", topic("operator")),
 		grant(roleOperator, "roles/pubsub.subscriber", topic("dead-letter")),
@@ -109,7 +110,11 @@ func Grants(name string) []Grant {
 	}
 	for _, submitter := range []role{roleSubmitter, roleOperator} {
 		grants = append(grants,
-			Grant{To: string(submitter), Permissions: []string{"compute.disks.list", "compute.instances.list"}},
+			Grant{To: string(submitter), Permissions: []string{
+				"compute.disks.list", "compute.instances.list", "resourcemanager.projects.get", "serviceusage.services.use",
+			}},
+			grant(submitter, "roles/storage.legacyBucketReader", control),
+			grant(submitter, "roles/storage.legacyBucketReader", data),
 			grant(submitter, "roles/storage.objectViewer", control),
 			grant(submitter, "roles/storage.objectViewer", data),
 			grant(submitter, "roles/storage.objectUser", data, "receipts/", "workdirs/"),

@@ -99,6 +99,24 @@ run "people_and_ci" {
   }
 
   assert {
+    condition = (
+      keys(google_storage_bucket_iam_member.viewer_reads_bucket) == keys(google_storage_bucket_iam_member.viewer) &&
+      contains(google_project_iam_custom_role.this["viewer"].permissions, "resourcemanager.projects.get")
+    )
+    error_message = "Whoever connects must be able to tell that the project owns the buckets."
+  }
+
+  assert {
+    condition     = contains(google_project_iam_custom_role.this["viewer"].permissions, "serviceusage.services.use")
+    error_message = "A colleague must be able to name the deployment's project as the quota project."
+  }
+
+  assert {
+    condition     = contains(google_project_iam_custom_role.this["operator"].permissions, "compute.instances.simulateMaintenanceEvent")
+    error_message = "An operator must be able to preempt a VM, as mayfly verify does."
+  }
+
+  assert {
     condition     = alltrue([for grant in google_project_iam_member.operator : grant.member == "user:operator@example.com"])
     error_message = "Only operators may operate."
   }
