@@ -13,6 +13,7 @@ var permissions = func() map[string][]string {
 	const project = "/compute/v1/projects/{project}"
 	write := []string{"storage.objects.create", "storage.objects.delete"}
 	return map[string][]string{
+		"GET " + bucket:                          {"storage.buckets.get"},
 		"GET " + bucket + "/o":                   {"storage.objects.list"},
 		"GET " + bucket + "/o/{object}":          {"storage.objects.get"},
 		"GET /download" + bucket + "/o/{object}": {"storage.objects.get"},
@@ -22,6 +23,7 @@ var permissions = func() map[string][]string {
 		"POST /upload" + bucket + "/o":           write,
 		"PUT /upload" + bucket + "/o":            write,
 
+		"GET /v1/projects/{project}":                                 {"resourcemanager.projects.get"},
 		"POST /v1/projects/{project}/topics/{on}":                    {"pubsub.topics.publish"},
 		"POST /v1/projects/{project}/subscriptions/{on}":             {"pubsub.subscriptions.consume"},
 		"GET /v1/projects/{project}/subscriptions/{on}":              {"pubsub.subscriptions.get"},
@@ -57,6 +59,10 @@ func authorize(next http.Handler) http.Handler {
 		mux.Handle(pattern, requiring(needed, next))
 	}
 	return mux
+}
+
+func allowedOnProject(r *http.Request, permission string) bool {
+	return allowed(rest.Caller(r), need{permission: permission})
 }
 
 func requiring(needed []string, next http.Handler) http.Handler {

@@ -10,6 +10,7 @@ import (
 	"path"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 	"time"
@@ -55,6 +56,7 @@ type cloud struct {
 	pubsub  *pubsub.Service
 	compute *compute.Service
 	secrets *secrets.Service
+	project *projectapi.Service
 
 	// settingsMu guards the settings and the controllers, which are by deployment's description.
 	settingsMu  sync.Mutex
@@ -70,6 +72,10 @@ func (c *cloud) open(ctx context.Context, db *state.DB, dir string) (err error) 
 	}
 	if c.storage, err = storage.New(db, filepath.Join(dir, "objects"), &c.faults, c.publishHint); err != nil {
 		return err
+	}
+	c.storage.Project, c.storage.ProjectNumber = project, projectNumber
+	c.project = &projectapi.Service{
+		ID: project, Number: projectNumber, FunctionsURL: c.endpoint + functionsPath, Faults: &c.faults, Allowed: allowedOnProject,
 	}
 	c.secrets, c.controllers = secrets.New(db), map[string]*controller.Controller{}
 	c.settings, c.sweeps = defaultSettings(), time.NewTicker(DefaultSweep)
@@ -100,16 +106,14 @@ func (c *cloud) handler() http.Handler {
 		}
 	})
 
-	about := projectapi.Service{ID: project, Number: projectNumber, FunctionsURL: c.endpoint + functionsPath, Faults: &c.faults}
-
 	guarded := http.NewServeMux()
-	guarded.Handle("/", c.calls.record(c.tallies.count(c.delayed(c.failing(authorize(about.Before(apis)))))))
+	guarded.Handle("/", c.calls.record(c.tallies.count(c.delayed(c.failing(c.project.Gate(authorize(c.project.Before(apis))))))))
 	guarded.Handle("POST "+functionsPath+"{deployment}/{function}", c.calls.record(http.HandlerFunc(c.invoke)))
 	c.registerControls(guarded)
 
 	mux := http.NewServeMux()
 	mux.Handle("/", c.tokens.demand(guarded))
-	metadata.Server{Project: project, ProjectNumber: projectNumber, Find: c.compute.Describe, Token: c.guestToken}.Register(mux)
+	metadata.Server{Project: project, ProjectNumber: strconv.Itoa(projectNumber), Find: c.compute.Describe, Token: c.guestToken}.Register(mux)
 	return mux
 }
 

@@ -20,7 +20,7 @@ import (
 // The deployment that every local cloud starts with.
 const (
 	project        = "loopback"
-	projectNumber  = "123456789012"
+	projectNumber  = 123456789012
 	deploymentName = "local"
 	homeRegion     = "us-central1"
 

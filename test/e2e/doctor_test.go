@@ -90,7 +90,7 @@ func TestDoctorPassesAHealthyCloudWithCallsThatGoogleDefines(t *testing.T) {
 	api.Env = append(api.Env, "MAYFLY_LOCAL_ENDPOINT="+proxy.URL, "MAYFLY_LOCAL_TOKEN="+api.Vars["MAYFLY_LOCAL_TOKEN"])
 
 	report := runDoctor(api.Cloud, succeeded)
-	assert.Equal(t, strings.Fields("credentials billing apis permissions policies quota image subscriptions sweep pause"), report.with("pass"), "%+v", report)
+	assert.Equal(t, strings.Fields("credentials billing apis permissions buckets policies quota image subscriptions sweep pause"), report.with("pass"), "%+v", report)
 	assert.Equal(t, []string{"drift"}, report.with("skipped"))
 	assert.Equal(t, strings.Fields("subscriptions sweep pause drift"), runDoctor(api.Cloud, succeeded, beforeDeploy...).with("skipped"))
 	assert.Positive(t, bodies.Load())

@@ -3,6 +3,7 @@
 package cloudapi
 
 import (
+	"context"
 	"net/http"
 	"os"
 	"sync/atomic"
@@ -11,6 +12,7 @@ import (
 	"golang.org/x/oauth2"
 	"golang.org/x/oauth2/google"
 	"google.golang.org/api/option"
+	googlehttp "google.golang.org/api/transport/http"
 
 	"mayfly.dev/mayfly/internal/core/protocol"
 )
@@ -23,6 +25,10 @@ type Access struct {
 	client *http.Client
 	// streamed, if set, counts the bytes of ForStreams.
 	streamed *atomic.Int64
+	// guard, if set, holds the calls of ForStreams back.
+	guard *guard
+	// apisDueBy ends the wait of AwaitingAPIs.
+	apisDueBy time.Time
 }
 
 // FromMetadata acts as the service account of the VM or function. It skips Application Default
@@ -39,6 +45,17 @@ func metadataTokens() oauth2.TokenSource { return google.ComputeTokenSource("") 
 // WithToken acts with a fixed bearer token.
 func WithToken(endpoint, token string) Access {
 	return Access{Endpoint: endpoint, Tokens: oauth2.StaticTokenSource(&oauth2.Token{AccessToken: token})}
+}
+
+// signingOver has Google's own transport sign each request, and add its headers, before base sees it.
+func (a Access) signingOver(ctx context.Context, base http.RoundTripper) (Access, error) {
+	opts := []option.ClientOption{option.WithScopes("https://www.googleapis.com/auth/cloud-platform")}
+	if a.Tokens != nil {
+		opts = append(opts, option.WithTokenSource(a.Tokens))
+	}
+	signing, err := googlehttp.NewTransport(ctx, base, opts...)
+	a.client = &http.Client{Transport: signing}
+	return a, err
 }
 
 // Options configure a client whose endpoint ends in path.

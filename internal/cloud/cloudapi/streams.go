@@ -3,10 +3,6 @@ package cloudapi
 import (
 	"context"
 	"net/http"
-
-	"golang.org/x/oauth2"
-	"google.golang.org/api/option"
-	googlehttp "google.golang.org/api/transport/http"
 )
 
 const (
@@ -19,23 +15,19 @@ const (
 // ForStreams gives each request a connection of its own. Over HTTP/2, which Google's clients prefer,
 // all would share one, and parallel streams would be little faster than a single one.
 func (a Access) ForStreams(ctx context.Context) (Access, error) {
-	base := newStreamTransport()
+	connections := newStreamTransport()
 	if a.streamed != nil {
-		countOn(base, a.streamed)
+		countOn(connections, a.streamed)
 	}
-	switch {
-	case a.client != nil:
+	var base http.RoundTripper = connections
+	if a.guard != nil {
+		base = guarded{a.guard, base}
+	}
+	if a.client != nil {
 		a.client = newRenewingClient(base, metadataTokens)
-	case a.Tokens != nil:
-		a.client = &http.Client{Transport: &oauth2.Transport{Source: a.Tokens, Base: base}}
-	default:
-		signing, err := googlehttp.NewTransport(ctx, base, option.WithScopes("https://www.googleapis.com/auth/cloud-platform"))
-		if err != nil {
-			return a, err
-		}
-		a.client = &http.Client{Transport: signing}
+		return a, nil
 	}
-	return a, nil
+	return a.signingOver(ctx, uncharged{base})
 }
 
 func newStreamTransport() *http.Transport {

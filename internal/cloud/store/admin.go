@@ -2,7 +2,6 @@ package store
 
 import (
 	"context"
-	"errors"
 
 	"cloud.google.com/go/storage"
 )
@@ -10,22 +9,19 @@ import (
 // Name returns the bucket's name.
 func (b *Bucket) Name() string { return b.name }
 
-// Exists reports whether there is such a bucket.
-func (b *Bucket) Exists(ctx context.Context) (bool, error) {
+// Owner returns the number of the project that the bucket belongs to.
+func (b *Bucket) Owner(ctx context.Context) (int64, error) {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
-	_, err := b.handle.Attrs(ctx)
-	if err = b.wrap("find", "", err); errors.Is(err, ErrNotFound) {
-		return false, nil
+	attrs, err := b.handle.Attrs(ctx)
+	if err != nil {
+		return 0, b.wrap("find", "", err)
 	}
-	return err == nil, err
+	return int64(attrs.ProjectNumber), nil
 }
 
-// CreateVersioned makes a private bucket that keeps its objects' last versions, unless the bucket exists.
+// CreateVersioned makes a private bucket that keeps its objects' last versions.
 func (b *Bucket) CreateVersioned(ctx context.Context, project, region string) error {
-	if exists, err := b.Exists(ctx); exists || err != nil {
-		return err
-	}
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	const keptVersions = 20

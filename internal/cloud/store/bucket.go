@@ -174,6 +174,9 @@ func (b *Bucket) wrap(verb, name string, err error) error {
 	if err == nil {
 		return nil
 	}
+	if refusal, isGuarded := errors.AsType[cloudapi.GuardError](err); isGuarded {
+		return fmt.Errorf("%w: %w", ErrDenied, refusal)
+	}
 	var reply *googleapi.Error
 	errors.As(err, &reply)
 	switch {

@@ -48,8 +48,14 @@ func New(ctx context.Context, access cloudapi.Access, deployment protocol.Deploy
 	}
 	return &Client{
 		Deployment: deployment, access: access, control: storage.Bucket(deployment.ControlBucket), data: storage.Bucket(deployment.DataBucket),
-		publisher: sync.OnceValues(func() (*events.Publisher, error) { return events.NewPublisher(ctx, access, deployment.Project) }),
-		provider:  sync.OnceValues(func() (provider.Provider, error) { return connect(ctx, access, deployment) }),
+		publisher: sync.OnceValues(func() (*events.Publisher, error) {
+			access, err := access.ForProject(ctx, deployment.Project)
+			if err != nil {
+				return nil, err
+			}
+			return events.NewPublisher(ctx, access, deployment.Project)
+		}),
+		provider: sync.OnceValues(func() (provider.Provider, error) { return connect(ctx, access, deployment) }),
 	}, nil
 }
 

@@ -53,7 +53,11 @@ type Mailbox struct {
 
 // OpenDeadLetters leases the dead letters.
 func (c *Client) OpenDeadLetters(ctx context.Context) (*Mailbox, error) {
-	queue, err := events.NewDeadLetters(ctx, c.access, c.Deployment.Project, c.Deployment.DeadLetterTopic())
+	access, err := c.access.ForProject(ctx, c.Deployment.Project)
+	if err != nil {
+		return nil, err
+	}
+	queue, err := events.NewDeadLetters(ctx, access, c.Deployment.Project, c.Deployment.DeadLetterTopic())
 	if err != nil {
 		return nil, err
 	}

@@ -30,7 +30,7 @@ type Options struct {
 
 // Deploy brings the site into line with this release and the variables, and reports whether anything had to change.
 func (s *Site) Deploy(ctx context.Context, variables Variables, homeRegion string, o Options) (changed bool, err error) {
-	if err := explain(s.storage.Bucket(s.StateBucket()).CreateVersioned(ctx, s.Project, homeRegion)); err != nil {
+	if err := s.ensureStateBucket(ctx, homeRegion); err != nil {
 		return false, err
 	}
 	if err := s.unlock(ctx, o); err != nil {
@@ -100,6 +100,9 @@ func (s *Site) unlock(ctx context.Context, o Options) error {
 
 // Destroy removes the deployment, unless it is in use. The buckets stay, with their data, unless deleteData is set.
 func (s *Site) Destroy(ctx context.Context, deleteData bool, o Options) error {
+	if err := s.CheckBuckets(ctx); err != nil {
+		return err
+	}
 	saved, err := s.Settings(ctx)
 	if err != nil {
 		return err

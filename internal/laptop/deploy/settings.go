@@ -61,6 +61,9 @@ func (v Variables) Regions() []string {
 // NextSettings lays some variables over those of the last deploy. A null restores a variable's default.
 // It refuses a change of regions that would lose data or cut a job off.
 func (s *Site) NextSettings(ctx context.Context, given Variables) (Variables, error) {
+	if err := s.CheckBuckets(ctx); err != nil {
+		return nil, err
+	}
 	saved, err := s.Settings(ctx)
 	if err != nil {
 		return nil, err

@@ -61,7 +61,7 @@ func signInLocally(ctx context.Context, target profile.Target, project, name str
 // Profile returns the way to the site's deployment, for a user who plays a role in it.
 func (s *Site) Profile(ctx context.Context, role profile.Role) (profile.Profile, error) {
 	deployment, err := s.Deployment(ctx)
-	p := profile.Profile{Deployment: deployment}
+	p := profile.Profile{Deployment: deployment, ProjectNumber: s.owner.KnownNumber()}
 	if s.localCloud != nil {
 		p.Endpoint, p.Token = s.localCloud.Endpoint, role.Token(*s.localCloud, p.Name)
 	}

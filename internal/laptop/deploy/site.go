@@ -1,6 +1,7 @@
 package deploy
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -10,6 +11,7 @@ import (
 	"mayfly.dev/mayfly/internal/cloud/provider/providers"
 	"mayfly.dev/mayfly/internal/cloud/store"
 	"mayfly.dev/mayfly/internal/core/protocol"
+	"mayfly.dev/mayfly/internal/laptop/ownership"
 	"mayfly.dev/mayfly/internal/localcloud"
 )
 
@@ -23,31 +25,33 @@ type Site struct {
 	// Access has an endpoint only on the local cloud, which takes the part of the module that it has APIs for.
 	Access  cloudapi.Access
 	storage *store.Client
+	owner   *ownership.Project
 	// localCloud is set by a sign-in to the local cloud, whose owner hands out the tokens of its users.
 	localCloud *localcloud.Client
 }
 
 // NewSite signs in.
 func NewSite(ctx context.Context, access cloudapi.Access, project, name string) (*Site, error) {
-	storage, err := store.NewClient(ctx, access)
-	return &Site{Project: project, Name: name, Access: access, storage: storage}, err
+	storage, storageErr := store.NewStreamingClient(ctx, access)
+	owner, ownerErr := ownership.New(ctx, access, project, 0)
+	return &Site{Project: project, Name: name, Access: access, storage: storage, owner: owner}, cmp.Or(storageErr, ownerErr)
 }
 
 // IsLocal reports whether the site is on the local cloud.
 func (s *Site) IsLocal() bool { return s.Access.Endpoint != "" }
 
-// StateBucket holds the Terraform state and the settings of each of a project's deployments.
-func (s *Site) StateBucket() string { return s.Project + "-mayfly-state" }
-
-func (s *Site) bucket(role string) *store.Bucket {
-	return s.storage.Bucket(protocol.BucketName(s.Project, s.Name, role))
-}
-
-// Deployment reads the description that Terraform leaves in the control bucket.
+// Deployment reads the description that Terraform leaves in the control bucket, if the buckets are the project's.
 func (s *Site) Deployment(ctx context.Context) (protocol.Deployment, error) {
 	var deployment protocol.Deployment
-	// Unlike the documents that the functions write, it has no version.
-	data, _, err := s.bucket("control").Read(ctx, protocol.DeploymentName)
+	var data []byte
+	err := s.owner.CheckDeployment(ctx, protocol.Deployment{
+		ControlBucket: s.bucket("control").Name(), DataBucket: s.bucket("data").Name(),
+		SubmitTopic: protocol.ResourcePrefix(s.Name) + "-submit",
+	})
+	if err == nil {
+		// Unlike the documents that the functions write, it has no version.
+		data, _, err = s.bucket("control").Read(ctx, protocol.DeploymentName)
+	}
 	if err == nil && json.Unmarshal(data, &deployment) != nil {
 		err = fmt.Errorf("%s is %w; deploy again to rewrite it", protocol.DeploymentName, store.ErrUnreadable)
 	}
@@ -80,6 +84,9 @@ func (s *Site) settingsName() string { return s.Name + "/settings.json" }
 
 // Settings returns the variables of the last deploy, so that the next need not repeat them.
 func (s *Site) Settings(ctx context.Context) (Variables, error) {
+	if exists, err := s.hasBucket(ctx, s.StateBucket()); !exists {
+		return Variables{}, err
+	}
 	saved, _, err := store.ReadJSON[settings](ctx, s.storage.Bucket(s.StateBucket()), s.settingsName())
 	if saved.Variables == nil {
 		saved.Variables = Variables{}

@@ -116,13 +116,14 @@ func (s *Site) open(ctx context.Context, variables Variables, adopted []importBl
 	return w, explain(w.Init(ctx))
 }
 
-// root adopts the buckets that exist, as destroy leaves them behind with their data. One that is in the state already is not affected.
+// root adopts the project's buckets, as destroy leaves them behind with their data. One that is in the state already is
+// not affected. Terraform itself would import a bucket of any project.
 func (s *Site) root(ctx context.Context, w *workspace) (rootFiles, error) {
 	var root rootFiles
 	root.Terraform.Backend.GCS.Bucket, root.Terraform.Backend.GCS.Prefix = s.StateBucket(), s.Name
 	root.Provider.Google.Project = s.Project
-	for _, role := range []string{"control", "data"} {
-		exists, err := s.bucket(role).Exists(ctx)
+	for _, role := range bucketRoles {
+		exists, err := s.hasBucket(ctx, s.bucket(role).Name())
 		if err != nil {
 			return root, err
 		}

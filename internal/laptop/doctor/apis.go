@@ -28,15 +28,13 @@ func qualified(names ...string) (apis []string) {
 }
 
 func (e *exam) apis(ctx context.Context) Finding {
-	enabled, err := ask(e.google, func(s services) (names []string, _ error) {
-		list := s.usage.Services.List("projects/"+e.project).Filter("state:ENABLED").PageSize(200).Fields("services/name", "nextPageToken")
-		err := list.Pages(ctx, func(page *serviceusage.ListServicesResponse) error {
-			for _, service := range page.Services {
-				names = append(names, path.Base(service.Name))
-			}
-			return nil
-		})
-		return names, err
+	var enabled []string
+	list := e.google.usage.Services.List("projects/"+e.project).Filter("state:ENABLED").PageSize(200).Fields("services/name", "nextPageToken")
+	err := list.Pages(ctx, func(page *serviceusage.ListServicesResponse) error {
+		for _, service := range page.Services {
+			enabled = append(enabled, path.Base(service.Name))
+		}
+		return nil
 	})
 	if err != nil {
 		return e.couldNotLook(err, "roles/serviceusage.serviceUsageConsumer")

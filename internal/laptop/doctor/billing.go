@@ -3,14 +3,10 @@ package doctor
 import (
 	"context"
 	"fmt"
-
-	"google.golang.org/api/cloudbilling/v1"
 )
 
 func (e *exam) billing(ctx context.Context) Finding {
-	info, err := ask(e.google, func(s services) (*cloudbilling.ProjectBillingInfo, error) {
-		return s.billing.Projects.GetBillingInfo("projects/" + e.project).Context(ctx).Do()
-	})
+	info, err := e.google.billing.Projects.GetBillingInfo("projects/" + e.project).Context(ctx).Do()
 	link := fmt.Sprintf("gcloud billing accounts list\ngcloud billing projects link %s --billing-account ACCOUNT_ID", e.project)
 	switch {
 	case err != nil:

@@ -11,6 +11,7 @@ import (
 	"mayfly.dev/mayfly/internal/core/placement"
 	"mayfly.dev/mayfly/internal/core/protocol"
 	"mayfly.dev/mayfly/internal/laptop/deploy"
+	"mayfly.dev/mayfly/internal/laptop/ownership"
 )
 
 // checkTimeout bounds every check but drift, as some of Google's clients retry for minutes.
@@ -53,6 +54,7 @@ var (
 		{"billing", (*exam).billing, false},
 		{"apis", (*exam).apis, false},
 		{"permissions", (*exam).permissions, false},
+		{"buckets", (*exam).buckets, false},
 		{"policies", (*exam).policies, false},
 		{"quota", (*exam).quota, false},
 		{"image", (*exam).image, false},
@@ -107,6 +109,9 @@ func (e *exam) findDeployment(ctx context.Context) {
 	} else {
 		e.deployment, e.deploymentErr = e.Profile, err
 	}
+	if errors.Is(e.deploymentErr, ownership.ErrForeign) || errors.Is(e.deploymentErr, ownership.ErrUnproven) {
+		e.deployment = nil // What its buckets hold is not to be believed.
+	}
 	if len(e.Regions) == 0 && e.deployment != nil {
 		e.Regions = e.deployment.Regions
 	}
@@ -118,6 +123,8 @@ func (e *exam) perform(ctx context.Context, c check) Finding {
 		return c.run(e, ctx).named(c.name)
 	case errors.Is(e.deploymentErr, deploy.ErrNotDeployed):
 		return skipped(fmt.Sprintf("%s has no deployment named %s yet", e.project, e.Site.Name)).named(c.name)
+	case errors.Is(e.deploymentErr, ownership.ErrForeign):
+		return skipped("a bucket of the deployment is not the project's").named(c.name)
 	default:
 		return e.couldNotLook(e.deploymentErr, "roles/storage.objectViewer").named(c.name)
 	}

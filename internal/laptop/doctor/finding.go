@@ -1,14 +1,13 @@
 package doctor
 
 import (
-	"errors"
 	"fmt"
 	"net/http"
 	"regexp"
 	"slices"
 	"strings"
 
-	"google.golang.org/api/googleapi"
+	"mayfly.dev/mayfly/internal/cloud/cloudapi"
 )
 
 // Result is how a check came out.
@@ -70,10 +69,10 @@ var disabledAPI = regexp.MustCompile(`/apis/api/([a-z]+\.googleapis\.com)`)
 
 // couldNotLook explains a call that failed. role is one that would allow it.
 func (e *exam) couldNotLook(err error, role string) Finding {
-	finding := skipped("could not look: " + messageOf(err))
+	finding := skipped("could not look: " + cloudapi.MessageOf(err))
 	if api := disabledAPI.FindStringSubmatch(err.Error()); api != nil {
 		finding.Fix = e.enable(api[1])
-	} else if statusOf(err) == http.StatusForbidden {
+	} else if cloudapi.StatusOf(err) == http.StatusForbidden {
 		finding.Fix = e.grant(role)
 	}
 	return finding
@@ -85,19 +84,4 @@ func (e *exam) enable(apis ...string) string {
 
 func (e *exam) grant(role string) string {
 	return fmt.Sprintf("gcloud projects add-iam-policy-binding %s --member user:YOUR_EMAIL --role %s", e.project, role)
-}
-
-func statusOf(err error) int {
-	if reply, ok := errors.AsType[*googleapi.Error](err); ok {
-		return reply.Code
-	}
-	return 0
-}
-
-// messageOf leaves out the page of JSON that Google's errors print.
-func messageOf(err error) string {
-	if reply, ok := errors.AsType[*googleapi.Error](err); ok && reply.Message != "" {
-		return reply.Message
-	}
-	return err.Error()
 }

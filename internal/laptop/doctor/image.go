@@ -8,6 +8,7 @@ import (
 	"regexp"
 	"slices"
 
+	"mayfly.dev/mayfly/internal/cloud/cloudapi"
 	"mayfly.dev/mayfly/internal/core/placement"
 )
 
@@ -37,7 +38,7 @@ func (e *exam) image(ctx context.Context) Finding {
 	var references []string
 	for i, r := range readings {
 		switch {
-		case statusOf(r.err) == http.StatusNotFound:
+		case cloudapi.StatusOf(r.err) == http.StatusNotFound:
 			parts = append(parts, failed(fmt.Sprintf("the instance template %s is gone", templates[i]), e.redeploy()))
 		case r.err != nil:
 			// The others would say the same, once for each template.
@@ -68,7 +69,7 @@ func (e *exam) judgeImage(ctx context.Context, reference string) Finding {
 		fix += "\n" + e.redeploy("--var image=null")
 	}
 	switch state := image.Deprecation; {
-	case statusOf(err) == http.StatusNotFound:
+	case cloudapi.StatusOf(err) == http.StatusNotFound:
 		return failed(fmt.Sprintf("project %s has no image %s%s", project, parts[2], name), fix)
 	case err != nil:
 		return e.couldNotLook(err, "roles/compute.viewer")

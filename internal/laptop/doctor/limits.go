@@ -41,15 +41,15 @@ type limits struct {
 
 func (e *exam) limits(ctx context.Context) limits {
 	// Listed, as the client would escape the %2F in one metric's name a second time.
-	list := func(s services) (all []*quotas.ConsumerQuotaMetric, _ error) {
-		call := s.quotas.Services.ConsumerQuotaMetrics.List("projects/" + e.project + "/services/compute.googleapis.com").View("BASIC").PageSize(500)
+	list := func() (all []*quotas.ConsumerQuotaMetric, _ error) {
+		call := e.google.quotas.Services.ConsumerQuotaMetrics.List("projects/" + e.project + "/services/compute.googleapis.com").View("BASIC").PageSize(500)
 		err := call.Pages(ctx, func(page *quotas.ListConsumerQuotaMetricsResponse) error {
 			all = append(all, page.Metrics...)
 			return nil
 		})
 		return all, err
 	}
-	return limits{e, sync.OnceValues(func() ([]*quotas.ConsumerQuotaMetric, error) { return ask(e.google, list) })}
+	return limits{e, sync.OnceValues(list)}
 }
 
 // of returns a limit, which is zero for a metric that the project does not have.

@@ -13,6 +13,7 @@ import (
 
 	"mayfly.dev/mayfly/internal/cloud/store"
 	"mayfly.dev/mayfly/internal/laptop/deploy"
+	"mayfly.dev/mayfly/internal/laptop/ownership"
 )
 
 // deployRoles holds the roles that a deploy and an image build need, each with the permissions that show it is held.
@@ -41,9 +42,7 @@ func (e *exam) permissions(ctx context.Context) Finding {
 }
 
 func (e *exam) heldOnProject(ctx context.Context, permissions []string) ([]string, error) {
-	reply, err := ask(e.google, func(s services) (*cloudresourcemanager.TestIamPermissionsResponse, error) {
-		return s.manager.Projects.TestIamPermissions(e.project, &cloudresourcemanager.TestIamPermissionsRequest{Permissions: permissions}).Context(ctx).Do()
-	})
+	reply, err := e.google.manager.Projects.TestIamPermissions(e.project, &cloudresourcemanager.TestIamPermissionsRequest{Permissions: permissions}).Context(ctx).Do()
 	if err != nil {
 		return nil, err
 	}
@@ -75,13 +74,11 @@ func (e *exam) maySubmit(ctx context.Context) Finding {
 	switch {
 	case errors.Is(e.deploymentErr, deploy.ErrNotDeployed):
 		return failed(fmt.Sprintf("the profile's deployment is gone from gs://%s", e.Profile.ControlBucket), e.redeploy())
-	case errors.Is(e.deploymentErr, store.ErrDenied):
+	case errors.Is(e.deploymentErr, store.ErrDenied), errors.Is(e.deploymentErr, ownership.ErrUnproven):
 		return failed("you may not read gs://"+e.Profile.ControlBucket, join)
 	}
-	topic := e.pubsubName("topics", e.deployment.SubmitTopic)
-	reply, err := ask(e.google, func(s services) (*pubsub.TestIamPermissionsResponse, error) {
-		return s.pubsub.Projects.Topics.TestIamPermissions(topic, &pubsub.TestIamPermissionsRequest{Permissions: []string{publish}}).Context(ctx).Do()
-	})
+	topic := e.pubsubName("topics", e.Profile.SubmitTopic)
+	reply, err := e.google.pubsub.Projects.Topics.TestIamPermissions(topic, &pubsub.TestIamPermissionsRequest{Permissions: []string{publish}}).Context(ctx).Do()
 	switch {
 	case err != nil:
 		return e.couldNotLook(err, "roles/serviceusage.serviceUsageConsumer")

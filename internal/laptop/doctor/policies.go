@@ -48,9 +48,7 @@ func (e *exam) policies(ctx context.Context) Finding {
 
 func (e *exam) policy(ctx context.Context, c constraint) Finding {
 	request := &cloudresourcemanager.GetEffectiveOrgPolicyRequest{Constraint: "constraints/" + c.name}
-	policy, err := ask(e.google, func(s services) (*cloudresourcemanager.OrgPolicy, error) {
-		return s.manager.Projects.GetEffectiveOrgPolicy("projects/"+e.project, request).Context(ctx).Do()
-	})
+	policy, err := e.google.manager.Projects.GetEffectiveOrgPolicy("projects/"+e.project, request).Context(ctx).Do()
 	if err != nil {
 		return e.couldNotLook(err, "roles/orgpolicy.policyViewer")
 	}

@@ -6,9 +6,7 @@ import (
 	"net/http"
 	"strings"
 
-	"google.golang.org/api/cloudfunctions/v2"
-	"google.golang.org/api/pubsub/v1"
-
+	"mayfly.dev/mayfly/internal/cloud/cloudapi"
 	"mayfly.dev/mayfly/internal/core/protocol"
 )
 
@@ -36,10 +34,8 @@ func (e *exam) subscriptions(ctx context.Context) Finding {
 
 func (e *exam) subscription(ctx context.Context, r route) Finding {
 	name := e.resourceName(r.topic)
-	sub, err := ask(e.google, func(s services) (*pubsub.Subscription, error) {
-		return s.pubsub.Projects.Subscriptions.Get(e.pubsubName("subscriptions", name)).Context(ctx).Do()
-	})
-	if statusOf(err) == http.StatusNotFound {
+	sub, err := e.google.pubsub.Projects.Subscriptions.Get(e.pubsubName("subscriptions", name)).Context(ctx).Do()
+	if cloudapi.StatusOf(err) == http.StatusNotFound {
 		return failed(name+" does not exist", e.redeploy())
 	} else if err != nil {
 		return e.couldNotLook(err, "roles/pubsub.viewer")
@@ -67,12 +63,10 @@ func (e *exam) subscription(ctx context.Context, r route) Finding {
 }
 
 func (e *exam) reaches(ctx context.Context, subscription, endpoint, name string) Finding {
-	function, err := ask(e.google, func(s services) (*cloudfunctions.Function, error) {
-		return s.functions.Projects.Locations.Functions.Get(fmt.Sprintf("projects/%s/locations/%s/functions/%s", e.project, e.deployment.Regions[0], name)).Context(ctx).Do()
-	})
+	function, err := e.google.functions.Projects.Locations.Functions.Get(fmt.Sprintf("projects/%s/locations/%s/functions/%s", e.project, e.deployment.Regions[0], name)).Context(ctx).Do()
 	// A function answers at two addresses: its own, and its Cloud Run service's.
 	switch endpoint = strings.TrimSuffix(endpoint, "/"); {
-	case statusOf(err) == http.StatusNotFound:
+	case cloudapi.StatusOf(err) == http.StatusNotFound:
 		return failed(fmt.Sprintf("the function %s does not exist", name), e.redeploy())
 	case err != nil:
 		return e.couldNotLook(err, "roles/cloudfunctions.viewer")

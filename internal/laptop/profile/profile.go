@@ -27,8 +27,10 @@ const (
 // Application Default Credentials, and the file holds nothing secret.
 type Profile struct {
 	protocol.Deployment
-	Endpoint string `json:"endpoint,omitzero"`
-	Token    string `json:"token,omitzero"`
+	// ProjectNumber saves each command from looking it up, to check that the buckets are still the project's.
+	ProjectNumber int64  `json:"project_number,omitzero"`
+	Endpoint      string `json:"endpoint,omitzero"`
+	Token         string `json:"token,omitzero"`
 }
 
 // Access says where the deployment's APIs are, and as whom to call them.

@@ -5,9 +5,11 @@ import (
 	"fmt"
 	"strings"
 
+	"mayfly.dev/mayfly/internal/cloud/cloudapi"
 	"mayfly.dev/mayfly/internal/cloud/provider/providers"
 	"mayfly.dev/mayfly/internal/core/placement"
 	"mayfly.dev/mayfly/internal/laptop/client"
+	"mayfly.dev/mayfly/internal/laptop/ownership"
 	"mayfly.dev/mayfly/internal/laptop/progress"
 	"mayfly.dev/mayfly/internal/laptop/shell"
 	"mayfly.dev/mayfly/internal/localcloud"
@@ -90,15 +92,26 @@ func (t Target) Connect(ctx context.Context, role Role) (*client.Client, error) 
 	if err != nil {
 		return nil, err
 	}
-	if t.IsLocal() {
-		cloud, err := t.StartLocal(ctx)
-		if err != nil {
-			return nil, err
-		}
-		p.Endpoint, p.Token = cloud.Endpoint, role.Token(cloud, p.Name)
+	if !t.IsLocal() {
+		c, err := p.connect(ctx)
+		return c, WithSignInAdvice(err)
 	}
-	c, err := client.New(ctx, p.Access(), p.Deployment, providers.Connect)
-	return c, WithSignInAdvice(err)
+	cloud, err := t.StartLocal(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return client.New(ctx, cloudapi.WithToken(cloud.Endpoint, role.Token(cloud, p.Name)), p.Deployment, providers.Connect)
+}
+
+// connect checks the buckets again, as a profile outlives its deployment, and a stranger may since have taken their names.
+func (p Profile) connect(ctx context.Context) (*client.Client, error) {
+	project, err := ownership.New(ctx, p.Access(), p.Project, p.ProjectNumber)
+	if err != nil {
+		return nil, err
+	}
+	// A command that was interrupted may still have to cancel its job.
+	check := func() error { return project.CheckDeployment(context.WithoutCancel(ctx), p.Deployment) }
+	return client.New(ctx, p.Access().Guarded(check), p.Deployment, providers.Connect)
 }
 
 // WithSignInAdvice adds how to sign in to an error that is about credentials.

@@ -11,7 +11,11 @@ import (
 	"mayfly.dev/mayfly/internal/localcloud/rest"
 )
 
-func (s Service) manage(r *http.Request) (any, error) {
+func (s *Service) describe(*http.Request) (any, error) {
+	return &cloudresourcemanager.Project{ProjectId: s.ID, ProjectNumber: s.Number, LifecycleState: "ACTIVE"}, nil
+}
+
+func (s *Service) manage(r *http.Request) (any, error) {
 	switch _, method, _ := strings.Cut(r.PathValue("project"), ":"); method {
 	case "testIamPermissions":
 		return s.testPermissions(r)
@@ -22,8 +26,9 @@ func (s Service) manage(r *http.Request) (any, error) {
 	}
 }
 
-// testPermissions answers for the owner, as no one else gets this far. Pub/Sub's messages have the same form.
-func (s Service) testPermissions(r *http.Request) (any, error) {
+// testPermissions answers for the owner, or for one who may publish to the topic, as no one else gets this far.
+// Pub/Sub's messages have the same form.
+func (s *Service) testPermissions(r *http.Request) (any, error) {
 	var asked cloudresourcemanager.TestIamPermissionsRequest
 	err := rest.Decode(r, &asked)
 	held := slices.DeleteFunc(asked.Permissions, func(permission string) bool {
@@ -32,7 +37,7 @@ func (s Service) testPermissions(r *http.Request) (any, error) {
 	return &cloudresourcemanager.TestIamPermissionsResponse{Permissions: held}, err
 }
 
-func (s Service) policy(r *http.Request) (any, error) {
+func (s *Service) policy(r *http.Request) (any, error) {
 	var asked cloudresourcemanager.GetEffectiveOrgPolicyRequest
 	err := rest.Decode(r, &asked)
 	policy := &cloudresourcemanager.OrgPolicy{Constraint: asked.Constraint}

@@ -3,6 +3,7 @@
 package project
 
 import (
+	"fmt"
 	"net/http"
 	"slices"
 	"strings"
@@ -17,20 +18,24 @@ import (
 
 // Service is a little of Cloud Billing, Service Usage, Resource Manager, Cloud Functions and Compute.
 type Service struct {
-	ID, Number string
+	ID     string
+	Number int64
 	// FunctionsURL is followed by a deployment's name and a function's.
 	FunctionsURL string
 	Faults       *fault.Set
+	// Allowed reports whether a request's caller has a permission on the project.
+	Allowed func(r *http.Request, permission string) bool
 }
 
 // Before serves its calls and passes on the rest. It cannot share a mux, as Pub/Sub's route for
 // publishing would take a topic's :testIamPermissions too.
-func (s Service) Before(next http.Handler) http.Handler {
+func (s *Service) Before(next http.Handler) http.Handler {
 	mux := http.NewServeMux()
 	mux.Handle("/", next)
 	for pattern, handler := range map[string]rest.Handler{
 		"GET /v1/projects/{project}/billingInfo":                                  s.billing,
 		"GET /v1/projects/{project}/services":                                     s.services,
+		"GET /v1/projects/{project}":                                              s.describe,
 		"POST /v1/projects/{project}":                                             s.manage,
 		"GET /v2/projects/{project}/locations/{region}/functions/{name}":          s.function,
 		"GET /compute/v1/projects/{project}":                                      s.globalQuotas,
@@ -49,12 +54,13 @@ func (s Service) Before(next http.Handler) http.Handler {
 	return mux
 }
 
-func (s Service) guarded(handle rest.Handler) rest.Handler {
+func (s *Service) guarded(handle rest.Handler) rest.Handler {
 	return func(r *http.Request) (any, error) {
+		openToSubmitters := strings.HasSuffix(r.URL.Path, ":testIamPermissions") || r.URL.Path == "/v1/projects/"+s.ID
 		switch id, _, _ := strings.Cut(r.PathValue("project"), ":"); {
 		case s.Faults.Has(fault.SignedOut):
 			return nil, rest.Status(http.StatusUnauthorized, "Request had invalid authentication credentials.")
-		case id != s.ID, s.Faults.Has(fault.NoLooking) && !strings.HasSuffix(r.URL.Path, ":testIamPermissions"):
+		case id != s.ID, s.Faults.Has(fault.NoLooking) && !openToSubmitters:
 			return nil, rest.Status(http.StatusForbidden, "The caller does not have permission")
 		default:
 			return handle(r)
@@ -62,11 +68,7 @@ func (s Service) guarded(handle rest.Handler) rest.Handler {
 	}
 }
 
-// billing treats every caller as a person, whose credentials have no project of their own.
-func (s Service) billing(r *http.Request) (any, error) {
-	if r.Header.Get("X-Goog-User-Project") == "" {
-		return nil, rest.Status(http.StatusForbidden, "The cloudbilling.googleapis.com API requires a quota project, which is not set by default.")
-	}
+func (s *Service) billing(*http.Request) (any, error) {
 	info := &cloudbilling.ProjectBillingInfo{Name: "projects/" + s.ID + "/billingInfo", ProjectId: s.ID}
 	if !s.Faults.Has(fault.NoBilling) {
 		info.BillingEnabled, info.BillingAccountName = true, "billingAccounts/000000-000000-000000"
@@ -80,19 +82,19 @@ var enabledAPIs = []string{
 	"run", "secretmanager", "serviceusage", "storage", "sts",
 }
 
-func (s Service) services(*http.Request) (any, error) {
+func (s *Service) services(*http.Request) (any, error) {
 	list := &serviceusage.ListServicesResponse{}
 	for _, api := range enabledAPIs {
 		if api != "iap" || !s.Faults.Has(fault.APIOff) {
 			list.Services = append(list.Services, &serviceusage.GoogleApiServiceusageV1Service{
-				Name: "projects/" + s.Number + "/services/" + api + ".googleapis.com", State: "ENABLED",
+				Name: fmt.Sprintf("projects/%d/services/%s.googleapis.com", s.Number, api), State: "ENABLED",
 			})
 		}
 	}
 	return list, nil
 }
 
-func (s Service) function(r *http.Request) (any, error) {
+func (s *Service) function(r *http.Request) (any, error) {
 	name, ours := strings.CutPrefix(r.PathValue("name"), "mayfly-")
 	dash := strings.LastIndexByte(name, '-')
 	if !ours || dash < 0 || !slices.Contains([]string{"submit", "watch", "sweep"}, name[dash+1:]) {

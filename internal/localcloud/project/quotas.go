@@ -12,7 +12,7 @@ import (
 // ampleGPUs is only reported. No VM is counted against it.
 const ampleGPUs = 64
 
-func (s Service) gpus() int64 {
+func (s *Service) gpus() int64 {
 	if limit, limited := s.Faults.GPULimit(); limited {
 		return int64(limit)
 	}
@@ -23,7 +23,7 @@ func quota(metric string, limit int64) *computepb.Quota {
 	return &computepb.Quota{Metric: &metric, Limit: new(float64(limit)), Usage: new(0.0)}
 }
 
-func (s Service) globalQuotas(*http.Request) (any, error) {
+func (s *Service) globalQuotas(*http.Request) (any, error) {
 	limit := int64(ampleGPUs)
 	if s.Faults.Has(fault.ZeroGlobalQuota) {
 		limit = 0
@@ -32,7 +32,7 @@ func (s Service) globalQuotas(*http.Request) (any, error) {
 }
 
 // regionalQuotas leaves out the H100s, as Compute does their standard quota.
-func (s Service) regionalQuotas(r *http.Request) (any, error) {
+func (s *Service) regionalQuotas(r *http.Request) (any, error) {
 	region := &computepb.Region{Name: new(r.PathValue("region")), Status: new("UP")}
 	for _, model := range []string{"A100", "A100_80GB", "L4", "T4"} {
 		metric := "NVIDIA_" + model + "_GPUS"
@@ -41,7 +41,7 @@ func (s Service) regionalQuotas(r *http.Request) (any, error) {
 	return region, nil
 }
 
-func (s Service) familyQuotas(*http.Request) (any, error) {
+func (s *Service) familyQuotas(*http.Request) (any, error) {
 	buckets := []*serviceusage.QuotaBucket{{}}
 	for _, family := range []string{"NVIDIA_H100", "NVIDIA_H100_MEGA"} {
 		buckets = append(buckets, &serviceusage.QuotaBucket{EffectiveLimit: s.gpus(), Dimensions: map[string]string{"gpu_family": family}})

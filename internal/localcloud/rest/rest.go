@@ -25,6 +25,8 @@ type Error struct {
 	Reason  string
 	Status  string
 	Message string
+	// Cause is the reason in an ErrorInfo, which is added to the refusals that all APIs share.
+	Cause string
 }
 
 func (e *Error) Error() string { return e.Message }
@@ -61,7 +63,14 @@ type ErrorBody struct {
 		Message string      `json:"message"`
 		Errors  []errorItem `json:"errors,omitempty"`
 		Status  string      `json:"status,omitzero"`
+		Details []errorInfo `json:"details,omitempty"`
 	} `json:"error"`
+}
+
+type errorInfo struct {
+	Type   string `json:"@type"`
+	Reason string `json:"reason"`
+	Domain string `json:"domain"`
 }
 
 type errorItem struct {
@@ -80,6 +89,9 @@ func WriteError(w http.ResponseWriter, err error) {
 	body.Error.Code, body.Error.Message, body.Error.Status = refusal.Code, refusal.Message, refusal.Status
 	if refusal.Reason != "" {
 		body.Error.Errors = []errorItem{{Message: refusal.Message, Domain: refusal.Domain, Reason: refusal.Reason}}
+	}
+	if refusal.Cause != "" {
+		body.Error.Details = []errorInfo{{"type.googleapis.com/google.rpc.ErrorInfo", refusal.Cause, "googleapis.com"}}
 	}
 	write(w, refusal.Code, body)
 }

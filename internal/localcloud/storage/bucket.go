@@ -14,6 +14,9 @@ import (
 
 var bucketName = regexp.MustCompile(`^[a-z0-9][a-z0-9._-]{1,61}[a-z0-9]$`)
 
+// strangersNumber stands for every project but the local cloud's. Their buckets are open to all, as a trap would be.
+const strangersNumber = 999999999999
+
 // CreateBucket adds a bucket.
 func (s *Service) CreateBucket(bucket *api.Bucket) error {
 	if !bucketName.MatchString(bucket.Name) {
@@ -21,7 +24,10 @@ func (s *Service) CreateBucket(bucket *api.Bucket) error {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if _, err := s.bucket(bucket.Name); err == nil {
+	if existing, err := s.bucket(bucket.Name); err == nil {
+		if existing.ProjectNumber != cmp.Or(bucket.ProjectNumber, s.ProjectNumber) {
+			return rest.Reasoned(http.StatusConflict, "conflict", "The requested bucket name is not available.")
+		}
 		return rest.Reasoned(http.StatusConflict, "conflict", "Your previous request to create the named bucket succeeded and you already own it.")
 	}
 	bucket.Kind, bucket.Id, bucket.Metageneration = "storage#bucket", bucket.Name, 1
@@ -37,6 +43,11 @@ func (s *Service) insertBucket(r *http.Request) (any, error) {
 	if err := rest.Decode(r, &bucket); err != nil {
 		return nil, err
 	}
+	// All projects take their buckets' names from one stock.
+	bucket.ProjectNumber = s.ProjectNumber
+	if project := r.URL.Query().Get("project"); project != "" && project != s.Project {
+		bucket.ProjectNumber = strangersNumber
+	}
 	return &bucket, s.CreateBucket(&bucket)
 }
 
@@ -47,10 +58,14 @@ func (s *Service) listBuckets(*http.Request) (any, error) {
 
 func (s *Service) bucket(name string) (*api.Bucket, error) {
 	bucket, err := s.buckets.Get(name)
-	if err == nil && bucket == nil {
-		err = rest.Reasoned(http.StatusNotFound, "notFound", "The specified bucket does not exist.")
+	if err != nil {
+		return nil, err
 	}
-	return bucket, err
+	if bucket == nil {
+		return nil, rest.Reasoned(http.StatusNotFound, "notFound", "The specified bucket does not exist.")
+	}
+	bucket.ProjectNumber = cmp.Or(bucket.ProjectNumber, s.ProjectNumber)
+	return bucket, nil
 }
 
 func (s *Service) storageLayout(r *http.Request) (any, error) {

@@ -21,6 +21,10 @@ type Publish func(topic string, data []byte, attributes map[string]string) error
 
 // Service is Cloud Storage.
 type Service struct {
+	// Project owns every bucket, but for those that are made in another's name.
+	Project       string
+	ProjectNumber uint64
+
 	dir     string
 	faults  *fault.Set
 	publish Publish
