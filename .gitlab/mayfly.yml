@@ -24,6 +24,10 @@
         go build -C "$scratch/source" -o "$scratch/bin/" ./cmd/mayfly
       fi
       if [ -n "${MAYFLY_PROVIDER:-}" ]; then
+        if [ "${CI_JOB_TIMEOUT:-0}" -gt 86400 ]; then
+          echo "Google takes GitLab's token for 24 hours, after which this step could neither follow nor cancel its job. Set its timeout to 24h or less."
+          exit 2
+        fi
         export GOOGLE_APPLICATION_CREDENTIALS="$scratch/google.json"
         (umask 077 && printf %s "$MAYFLY_ID_TOKEN" > "$scratch/token")
         cat > "$GOOGLE_APPLICATION_CREDENTIALS" <<EOF

@@ -5,7 +5,7 @@ locals {
     delete-failing = { message = "delete failed", summary = "A VM or disk could not be deleted, and still bills." }
     agent-silent   = { message = "agent is silent", summary = "A running VM's agent has stopped sending heartbeats." }
     capacity-wait  = { message = "long wait for capacity", summary = "A job has waited long for a VM." }
-    sweep-stalled  = { message = "sweep done", summary = "No sweep has finished for 15 minutes, so waiting jobs stand still and leaks go unseen." }
+    sweep-stalled  = { message = "sweep done", summary = "No sweep has finished for 20 minutes, so waiting jobs stand still and leaks go unseen." }
     dead-letters   = { message = "command failed", summary = "Pub/Sub gave up on a message, which may be a job that was never accepted." }
   }
   alerts_on_a_line = toset(["leaked-vm", "delete-failing", "agent-silent", "capacity-wait"])
@@ -87,9 +87,10 @@ resource "google_monitoring_alert_policy" "sweep_stalled" {
     display_name = "no sweep done"
 
     # Unlike an absence condition, this also fires on a count of zero, and if no sweep has ever finished.
+    # A log's count can be ten minutes late, which the window covers. The duration gives a new deployment time to start.
     condition_prometheus_query_language {
-      query               = "(sum(increase(logging_googleapis_com:user_${google_logging_metric.sweeps.name}{monitored_resource=\"cloud_run_revision\"}[5m])) or vector(0)) == 0"
-      duration            = "600s"
+      query               = "(sum(increase(logging_googleapis_com:user_${google_logging_metric.sweeps.name}{monitored_resource=\"cloud_run_revision\"}[15m])) or vector(0)) == 0"
+      duration            = "300s"
       evaluation_interval = "60s"
 
       # Monitoring can take ten minutes to learn of a new metric, and would refuse the policy until then.

@@ -2,7 +2,7 @@ resource "google_project_service" "this" {
   for_each = toset([
     "artifactregistry", "cloudbilling", "cloudbuild", "cloudfunctions", "cloudquotas", "cloudresourcemanager",
     "cloudscheduler", "compute", "iam", "iamcredentials", "iap", "logging", "monitoring", "orgpolicy", "pubsub",
-    "run", "secretmanager", "storage", "sts",
+    "run", "secretmanager", "storage", "sts", "workloadidentity",
   ])
 
   project = var.project_id

@@ -12,6 +12,7 @@ locals {
     build_account_path = local.account_paths.build
     controller_email   = local.emails.controller
     deployment         = module.deployment.json
+    runtime            = var.function_runtime
   }
 }
 

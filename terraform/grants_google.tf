@@ -13,6 +13,24 @@ data "google_storage_project_service_account" "this" {
   depends_on = [time_sleep.apis]
 }
 
+# time_sleep.apis waits only in a first apply, and an upgrade may be what enables the API that makes agents.
+resource "time_sleep" "agents_api" {
+  create_duration = "60s"
+
+  depends_on = [google_project_service.this["workloadidentity"]]
+}
+
+# Google makes these two agents when it sees fit, and refuses to give a role to one that it has not made yet.
+# Those of Compute, Cloud Run, Cloud Build and Cloud Functions are left to Google: the module gives them nothing,
+# and an agent that is made on request goes without its usual role.
+resource "google_workload_identity_service_agent" "this" {
+  for_each = toset(["logging", "pubsub"])
+
+  parent = "projects/${data.google_project.this.number}/locations/global/serviceProducers/${each.key}.googleapis.com"
+
+  depends_on = [time_sleep.agents_api]
+}
+
 locals {
   pubsub_agent = "serviceAccount:service-${data.google_project.this.number}@gcp-sa-pubsub.iam.gserviceaccount.com"
 }
@@ -26,7 +44,7 @@ resource "google_pubsub_topic_iam_member" "storage_agent" {
   depends_on = [time_sleep.accounts]
 }
 
-# The first sink in a project makes its writer, which Pub/Sub does not know at once.
+# The writer is Logging's agent, which Pub/Sub does not know at once.
 resource "google_pubsub_topic_iam_member" "sink" {
   project = var.project_id
   topic   = module.topics.names["hints"]
@@ -36,7 +54,6 @@ resource "google_pubsub_topic_iam_member" "sink" {
   depends_on = [time_sleep.grants]
 }
 
-# Pub/Sub's grants come after the subscriptions, by when its agent exists.
 # Without both of the next two, nothing is ever dead-lettered.
 resource "google_pubsub_topic_iam_member" "dead_letter" {
   project = var.project_id
@@ -44,7 +61,7 @@ resource "google_pubsub_topic_iam_member" "dead_letter" {
   role    = "roles/pubsub.publisher"
   member  = local.pubsub_agent
 
-  depends_on = [module.subscriptions]
+  depends_on = [time_sleep.grants]
 }
 
 resource "google_pubsub_subscription_iam_member" "dead_letter" {
@@ -54,13 +71,15 @@ resource "google_pubsub_subscription_iam_member" "dead_letter" {
   subscription = each.value
   role         = "roles/pubsub.subscriber"
   member       = local.pubsub_agent
+
+  depends_on = [time_sleep.grants]
 }
 
-# An agent made before April 2021 cannot sign a push without this.
+# An agent that was made on request, or before April 2021, cannot sign a push without this.
 resource "google_service_account_iam_member" "pubsub_signs_as_push" {
   service_account_id = local.account_paths.push
   role               = "roles/iam.serviceAccountTokenCreator"
   member             = local.pubsub_agent
 
-  depends_on = [module.subscriptions]
+  depends_on = [time_sleep.grants]
 }

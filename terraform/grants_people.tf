@@ -11,7 +11,7 @@ locals {
 
   operator_roles = {
     for role in [
-      "browser", "cloudfunctions.viewer", "cloudquotas.viewer", "cloudscheduler.viewer", "compute.viewer", "logging.viewer",
+      "cloudfunctions.viewer", "cloudquotas.viewer", "cloudscheduler.viewer", "compute.viewer", "logging.viewer",
       "monitoring.viewer", "orgpolicy.policyViewer", "pubsub.viewer", "serviceusage.serviceUsageConsumer",
     ] : role => "roles/${role}"
   }
@@ -88,6 +88,17 @@ resource "google_project_iam_member" "operator" {
   project = var.project_id
   role    = each.value.role
   member  = each.value.member
+
+  # The condition always holds. It makes the grant of one of Google's roles this deployment's own, so that a destroy
+  # leaves the same role with a member who also has it from another deployment or from a person.
+  dynamic "condition" {
+    for_each = startswith(each.value.role, "roles/") ? [local.prefix] : []
+
+    content {
+      title      = condition.value
+      expression = "request.time > timestamp(\"2020-01-01T00:00:00Z\")"
+    }
+  }
 
   depends_on = [time_sleep.accounts]
 }

@@ -39,6 +39,7 @@ resource "google_compute_router" "this" {
   network = google_compute_network.this.id
 }
 
+# It stays with public_addresses, as it is free while unused and VMs that were started without one need it.
 resource "google_compute_router_nat" "this" {
   for_each = google_compute_router.this
 

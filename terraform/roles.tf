@@ -1,6 +1,6 @@
 locals {
   custom_roles = {
-    controller = [
+    controller = concat(var.public_addresses ? ["compute.subnetworks.useExternalIp"] : [], [
       "compute.advice.capacityHistory",
       "compute.disks.create",
       "compute.disks.delete",
@@ -23,7 +23,7 @@ locals {
       "compute.subnetworks.use",
       "compute.zoneOperations.get",
       "compute.zoneOperations.list",
-    ]
+    ])
     viewer = [
       "compute.disks.list",
       "compute.instances.list",

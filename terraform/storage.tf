@@ -29,4 +29,6 @@ module "deployment" {
   rates           = var.rates
   caps            = var.caps
   retain          = var.retain
+
+  public_addresses = var.public_addresses
 }

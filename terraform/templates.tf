@@ -8,6 +8,8 @@ module "templates" {
   worker_account = local.emails.worker
   agent          = module.storage.agent
 
+  public_addresses = var.public_addresses
+
   extra_networks = { for family in var.gpudirect_networks : family => slice(local.gpudirect_names, 0, local.gpudirect_nics[family]) }
   placement_policies = [
     for p in local.placements : merge(p, { name = google_compute_resource_policy.compact["${p.zone}/${p.family}"].name })

@@ -60,6 +60,18 @@ variable "agent_binary" {
   }
 }
 
+variable "function_runtime" {
+  description = "The functions' runtime. Google retires each in time, and then refuses to deploy with it."
+  type        = string
+  default     = "go126"
+  nullable    = false
+
+  validation {
+    condition     = try(tonumber(regex("^go([0-9]{3})$", var.function_runtime)[0]) >= 126, false)
+    error_message = "Give go126 or a later Go runtime, as `gcloud functions runtimes list` names it."
+  }
+}
+
 variable "image" {
   description = "The boot image or image family, which must exist. The default is the family mayfly in the project."
   type        = string
@@ -153,6 +165,13 @@ variable "gpudirect_networks" {
   }
 }
 
+variable "public_addresses" {
+  description = "Whether each VM gets a public address, so that its downloads bypass the NAT, which bills by the byte. The firewall still keeps the internet out."
+  type        = bool
+  default     = false
+  nullable    = false
+}
+
 variable "delete_data" {
   description = "Whether destroying the buckets deletes what they hold. It counts only once it has been applied."
   type        = bool
@@ -241,6 +260,30 @@ variable "github_repositories" {
   validation {
     condition     = alltrue([for id in values(var.github_repositories) : can(regex("^[0-9]+$", id))])
     error_message = "Map each repository to its numeric ID, which `gh api repos/OWNER/NAME --jq .id` prints."
+  }
+
+  validation {
+    condition     = alltrue([for name in keys(var.github_repositories) : can(regex("^[A-Za-z0-9_-]+/[^/]+$", name))])
+    error_message = "Write each repository as OWNER/NAME. It may sign in only while it belongs to that owner."
+  }
+}
+
+variable "github_owners" {
+  description = "Owners of github_repositories, each with its numeric ID, which outlasts a rename. The others are matched by name."
+  type        = map(string)
+  default     = {}
+  nullable    = false
+
+  validation {
+    condition     = alltrue([for id in values(var.github_owners) : can(regex("^[0-9]+$", id))])
+    error_message = "Map each owner to its numeric ID, which `gh api repos/OWNER/NAME --jq .owner.id` prints."
+  }
+
+  validation {
+    condition = alltrue([
+      for owner in keys(var.github_owners) : anytrue([for name in keys(var.github_repositories) : startswith(lower(name), "${lower(owner)}/")])
+    ])
+    error_message = "Each of github_owners must be the OWNER of one of github_repositories."
   }
 }
 

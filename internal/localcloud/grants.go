@@ -103,7 +103,7 @@ func Grants(name string) []Grant {
 		grant(roleOperator, "roles/pubsub.subscriber", topic("submit")),
 	}
 	for _, viewer := range []string{
-		"browser", "cloudfunctions.viewer", "cloudquotas.viewer", "cloudscheduler.viewer", "compute.viewer", "logging.viewer",
+		"cloudfunctions.viewer", "cloudquotas.viewer", "cloudscheduler.viewer", "compute.viewer", "logging.viewer",
 		"monitoring.viewer", "orgpolicy.policyViewer", "pubsub.viewer", "serviceusage.serviceUsageConsumer",
 	} {
 		grants = append(grants, grant(roleOperator, "roles/"+viewer, ""))

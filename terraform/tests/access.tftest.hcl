@@ -19,8 +19,15 @@ run "accounts" {
   }
 
   assert {
-    condition     = toset(keys(google_project_iam_member.build)) == toset(["roles/artifactregistry.writer", "roles/logging.logWriter", "roles/storage.objectViewer"]) && tonumber(trimsuffix(time_sleep.grants.create_duration, "s")) >= 60
+    condition     = toset(keys(google_project_iam_member.build)) == toset(["roles/artifactregistry.writer", "roles/logging.logWriter"]) && tonumber(trimsuffix(time_sleep.grants.create_duration, "s")) >= 60
     error_message = "The first build needs these roles, a minute beforehand."
+  }
+
+  assert {
+    condition = flatten(regexall("buckets/([^\"]*)", google_project_iam_member.build_reads_source.condition[0].expression)) == [
+      "gcf-v2-sources-", "gcf-v2-uploads-", "run-sources-", "acme-gpu-mayfly-main-control/objects/source/",
+    ]
+    error_message = "A build may read the functions' source, and neither Terraform's state nor a job's data."
   }
 
   assert {
@@ -71,7 +78,7 @@ run "people_and_ci" {
     viewers             = ["user:viewer@example.com", "user:operator@example.com"]
     submitters          = ["user:submitter@example.com"]
     operators           = ["user:operator@example.com"]
-    github_repositories = { "acme/models" = "11", "acme/evaluations" = "12" }
+    github_repositories = { "Acme/models" = "11", "acme/evaluations" = "12" }
     gitlab_repositories = { "acme/models" = "21" }
   }
 
@@ -122,6 +129,14 @@ run "people_and_ci" {
   }
 
   assert {
+    condition = alltrue([
+      for grant in google_project_iam_member.operator :
+      startswith(grant.role, "projects/") || [for condition in grant.condition : condition.title] == ["mayfly-main"]
+    ])
+    error_message = "A grant that is not this deployment's alone would be taken from another deployment's operators by a destroy."
+  }
+
+  assert {
     condition     = [for grant in google_pubsub_topic_iam_member.operator : "${grant.member} ${grant.topic}"] == ["user:operator@example.com mayfly-main-operator"]
     error_message = "Only operators may pause, or cancel every job."
   }
@@ -135,17 +150,66 @@ run "people_and_ci" {
   }
 
   assert {
-    condition     = google_iam_workload_identity_pool_provider.ci["github"].attribute_condition == "assertion.repository_id in [\"12\",\"11\"]"
-    error_message = "Only the named GitHub repositories may sign in."
+    condition     = google_iam_workload_identity_pool_provider.ci["github"].attribute_condition == "(assertion.repository_id in [\"11\",\"12\"] && assertion.repository_owner.lowerAscii() == \"acme\")"
+    error_message = "Only the named GitHub repositories may sign in, and only while they stay with their owner."
   }
 
   assert {
-    condition     = google_iam_workload_identity_pool_provider.ci["gitlab"].attribute_condition == "assertion.project_id in [\"21\"]"
-    error_message = "Only the named GitLab projects may sign in."
+    condition     = google_iam_workload_identity_pool_provider.ci["gitlab"].attribute_condition == "assertion.project_id in [\"21\"] && assertion.job_project_id == assertion.project_id"
+    error_message = "Only the named GitLab projects may sign in, and only from jobs that run in them."
   }
 
   assert {
     condition     = can(regex("^mayfly-main-[0-9]{12}$", google_iam_workload_identity_pool.ci[0].workload_identity_pool_id))
     error_message = "A deleted pool blocks its ID, so each needs a fresh one."
+  }
+}
+
+run "github_owners_by_id" {
+  command = plan
+
+  variables {
+    github_repositories = { "acme/models" = "11", "globex/models" = "31" }
+    github_owners       = { Acme = "5" }
+  }
+
+  assert {
+    condition = split(" || ", google_iam_workload_identity_pool_provider.ci["github"].attribute_condition) == tolist([
+      "(assertion.repository_id in [\"11\"] && assertion.repository_owner_id == \"5\")",
+      "(assertion.repository_id in [\"31\"] && assertion.repository_owner.lowerAscii() == \"globex\")",
+    ])
+    error_message = "Each repository must be held to its own owner, by ID where that is given."
+  }
+}
+
+run "service_agents" {
+  command = plan
+
+  assert {
+    condition     = keys(google_workload_identity_service_agent.this) == ["logging", "pubsub"]
+    error_message = "An agent must be asked for before it can be given a role."
+  }
+
+  assert {
+    condition     = contains(keys(google_project_service.this), "workloadidentity")
+    error_message = "Asking for an agent needs this API."
+  }
+}
+
+run "public_addresses" {
+  command = plan
+
+  variables {
+    public_addresses = true
+  }
+
+  assert {
+    condition     = contains(google_project_iam_custom_role.this["controller"].permissions, "compute.subnetworks.useExternalIp")
+    error_message = "Compute refuses a VM with a public address without this."
+  }
+
+  assert {
+    condition     = jsondecode(output.deployment).public_addresses
+    error_message = "The controller would charge jobs for a NAT that they do not use."
   }
 }

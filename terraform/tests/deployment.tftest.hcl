@@ -139,6 +139,11 @@ run "alerts" {
   }
 
   assert {
+    condition     = tonumber(regex("\\[([0-9]+)m\\]", google_monitoring_alert_policy.sweep_stalled.conditions[0].condition_prometheus_query_language[0].query)[0]) >= 12
+    error_message = "A log's count can be ten minutes late, so the window must cover that and two sweeps."
+  }
+
+  assert {
     condition     = strcontains(google_monitoring_alert_policy.dead_letters.conditions[0].condition_threshold[0].filter, "resource.type=")
     error_message = "Monitoring refuses a threshold without a resource type."
   }

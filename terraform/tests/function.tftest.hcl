@@ -20,12 +20,13 @@ run "function" {
       build_account_path = "projects/acme-gpu/serviceAccounts/build@acme-gpu.iam.gserviceaccount.com"
       controller_email   = "controller@acme-gpu.iam.gserviceaccount.com"
       deployment         = "{}"
+      runtime            = "go127"
     }
   }
 
   assert {
-    condition     = google_cloudfunctions2_function.this.name == "mayfly-main-watch" && google_cloudfunctions2_function.this.build_config[0].entry_point == "watch" && google_cloudfunctions2_function.this.build_config[0].runtime == "go126"
-    error_message = "The function is misnamed, or its runtime is too old for the source."
+    condition     = google_cloudfunctions2_function.this.name == "mayfly-main-watch" && google_cloudfunctions2_function.this.build_config[0].entry_point == "watch" && google_cloudfunctions2_function.this.build_config[0].runtime == "go127"
+    error_message = "The function is misnamed, or ignores the runtime that was chosen."
   }
 
   assert {

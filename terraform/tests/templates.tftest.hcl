@@ -76,3 +76,25 @@ run "templates" {
     error_message = "A VM could not start its agent."
   }
 }
+
+run "public_addresses" {
+  command = plan
+
+  module {
+    source = "./modules/templates"
+  }
+
+  variables {
+    regions          = ["us-central1"]
+    image            = "projects/acme-gpu/global/images/family/mayfly"
+    worker_account   = "mayfly-main-worker@acme-gpu.iam.gserviceaccount.com"
+    agent            = { url = "gs://data/agents/0", sha256 = "0" }
+    extra_networks   = { a3-highgpu = ["gpu-1"] }
+    public_addresses = true
+  }
+
+  assert {
+    condition     = [for nic in google_compute_instance_template.this["us-central1/a3-highgpu/group"].network_interface : length(nic.access_config)] == [1, 0]
+    error_message = "Only the first interface leads to the internet, and needs an address."
+  }
+}

@@ -116,6 +116,28 @@ run "repositories_without_ids" {
   expect_failures = [var.github_repositories, var.gitlab_repositories]
 }
 
+run "owners_and_runtimes_that_cannot_work" {
+  command = plan
+
+  variables {
+    github_repositories = { models = "11" }
+    function_runtime    = "go125"
+  }
+
+  expect_failures = [var.github_repositories, var.function_runtime]
+}
+
+run "an_owner_of_no_repository" {
+  command = plan
+
+  variables {
+    github_repositories = { "acme/models" = "11" }
+    github_owners       = { acne = "5" }
+  }
+
+  expect_failures = [var.github_owners]
+}
+
 run "the_longest_names_fit" {
   command = plan
 

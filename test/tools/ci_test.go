@@ -142,6 +142,15 @@ func TestTheCITemplatesRunAJob(t *testing.T) {
 	}
 }
 
+func TestGitLabRefusesAStepThatWouldOutlastItsSignIn(t *testing.T) {
+	t.Parallel()
+	c := harness.New(t)
+	c.Env = append(c.Env, "CI_JOB_TIMEOUT=86401")
+	c.Write("repo/job.yaml", "run: echo ran")
+	gitLab(c, "1", "job.yaml").step.Expect(2)
+	assert.Contains(t, c.Read("ci.log"), "Set its timeout to 24h or less")
+}
+
 type inMemory http.HandlerFunc
 
 func (serve inMemory) RoundTrip(r *http.Request) (*http.Response, error) {

@@ -84,6 +84,9 @@ func TestALaunchPaysForDistanceAndForTheNAT(t *testing.T) {
 	}
 	assert.InDeltaSlice(t, []float64{0, 0.45, 5, 0.9, 1, 0}, got, 1e-9)
 
+	public := protocol.Deployment{Regions: []string{"us-central1"}, PublicAddresses: true}
+	assert.Zero(t, r.Entry(public.Market(), start.Add(time.Hour)).Launches[0].NATUSD)
+
 	group := gather([]Attempt{moved(1, 1, 2), moved(1, 3, 4)})
 	assert.Equal(t, protocol.Traffic{StorageBytes: 4 * gib, InternetBytes: 6 * gib}, group.Traffic)
 }

@@ -17,6 +17,8 @@ type Market struct {
 	Timing Timing
 	// Traffic prices the moving of a job's data. If it is nil, the data is kept in the buckets.
 	Traffic TrafficModel
+	// PublicAddresses means that the VMs bypass the NAT.
+	PublicAddresses bool
 	// Hypothetical means that no deployment is known, so that a reservation might be anywhere.
 	Hypothetical bool
 }

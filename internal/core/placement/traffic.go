@@ -20,7 +20,12 @@ func (m Market) TransferUSD(region string, bytes int64) float64 {
 }
 
 // NATUSD is what the NAT charges for bytes to or from the internet.
-func NATUSD(bytes int64) float64 { return float64(bytes) / bytesPerGiB * natUSDPerGiB }
+func (m Market) NATUSD(bytes int64) float64 {
+	if m.PublicAddresses {
+		return 0
+	}
+	return float64(bytes) / bytesPerGiB * natUSDPerGiB
+}
 
 // Run is how the rest of a job's work is expected to go in one region.
 type Run struct {

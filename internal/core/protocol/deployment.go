@@ -39,6 +39,8 @@ type Deployment struct {
 	Caps         admission.Caps          `json:"caps,omitzero"`
 	// Retain is for the jobs that have none of their own.
 	Retain spec.Retain `json:"retain,omitzero"`
+	// PublicAddresses means that the VMs bypass the NAT.
+	PublicAddresses bool `json:"public_addresses,omitzero"`
 }
 
 // The name must leave room in a VM's 63 characters for the key, the launch and the rank.
@@ -66,6 +68,6 @@ func BucketName(project, name, role string) string {
 // Market returns what the deployment can buy.
 func (d Deployment) Market() placement.Market {
 	market := placement.NewMarket(d.Regions...)
-	market.Reservations, market.Rates = d.Reservations, d.Rates
+	market.Reservations, market.Rates, market.PublicAddresses = d.Reservations, d.Rates, d.PublicAddresses
 	return market
 }

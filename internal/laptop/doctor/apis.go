@@ -16,7 +16,7 @@ var (
 	moduleAPIs = qualified(
 		"artifactregistry", "cloudbilling", "cloudbuild", "cloudfunctions", "cloudquotas", "cloudresourcemanager",
 		"cloudscheduler", "compute", "iam", "iamcredentials", "iap", "logging", "monitoring", "orgpolicy", "pubsub",
-		"run", "secretmanager", "storage", "sts",
+		"run", "secretmanager", "storage", "sts", "workloadidentity",
 	)
 )
 

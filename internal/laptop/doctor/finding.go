@@ -83,5 +83,5 @@ func (e *exam) enable(apis ...string) string {
 }
 
 func (e *exam) grant(role string) string {
-	return fmt.Sprintf("gcloud projects add-iam-policy-binding %s --member user:YOUR_EMAIL --role %s", e.project, role)
+	return fmt.Sprintf("gcloud projects add-iam-policy-binding %s --member user:YOUR_EMAIL --role %s --condition None", e.project, role)
 }

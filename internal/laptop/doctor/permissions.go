@@ -32,6 +32,7 @@ var deployRoles = map[string][]string{
 	"roles/run.admin":                       {"run.services.setIamPolicy"},
 	"roles/serviceusage.serviceUsageAdmin":  {"serviceusage.services.enable"},
 	"roles/storage.admin":                   {"storage.buckets.create"},
+	"roles/workloadidentity.admin":          {"workloadidentity.serviceAgents.create"},
 }
 
 func (e *exam) permissions(ctx context.Context) Finding {

@@ -79,7 +79,7 @@ func (s *Service) billing(*http.Request) (any, error) {
 var enabledAPIs = []string{
 	"artifactregistry", "cloudbilling", "cloudbuild", "cloudfunctions", "cloudquotas", "cloudresourcemanager",
 	"cloudscheduler", "compute", "iam", "iamcredentials", "iap", "logging", "monitoring", "orgpolicy", "pubsub",
-	"run", "secretmanager", "serviceusage", "storage", "sts",
+	"run", "secretmanager", "serviceusage", "storage", "sts", "workloadidentity",
 }
 
 func (s *Service) services(*http.Request) (any, error) {

@@ -38,6 +38,7 @@ module "mayfly" {
   readable_repositories = ["us-docker.pkg.dev/${var.project_id}/training"]
 
   github_repositories = { "example/models" = "123456789" }
+  github_owners       = { example = "424242" }
   gitlab_repositories = { "example/evaluations" = "7654321" }
 
   notification_channels = [google_monitoring_notification_channel.on_call.name]

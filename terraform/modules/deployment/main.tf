@@ -8,9 +8,10 @@ locals {
   }
   options = { for key, value in { caps = local.caps, group_templates = var.group_templates } : key => value if length(value) > 0 }
   retain  = var.retain == null ? {} : { retain = var.retain }
+  public  = var.public_addresses ? { public_addresses = true } : {}
 
   # The form of protocol.Deployment.
-  json = jsonencode(merge(local.options, local.retain, {
+  json = jsonencode(merge(local.options, local.retain, local.public, {
     name           = var.name
     project        = var.project_id
     control_bucket = var.control_bucket

@@ -109,3 +109,9 @@ variable "retain" {
     error_message = "Give retain as days from 1d to 3650d, such as 30d, or as forever."
   }
 }
+
+variable "public_addresses" {
+  description = "Whether VMs have public addresses, and so pay nothing for the NAT."
+  type        = bool
+  default     = false
+}

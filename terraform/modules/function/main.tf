@@ -5,7 +5,7 @@ resource "google_cloudfunctions2_function" "this" {
   labels   = var.shared.labels
 
   build_config {
-    runtime         = "go126"
+    runtime         = var.shared.runtime
     entry_point     = var.entry_point
     service_account = var.shared.build_account_path
 

@@ -16,5 +16,6 @@ variable "shared" {
     build_account_path = string
     controller_email   = string
     deployment         = string
+    runtime            = string
   })
 }

@@ -72,6 +72,13 @@ resource "google_compute_instance_template" "this" {
       nic_type   = "GVNIC"
       network    = "https://www.googleapis.com/compute/v1/projects/${var.project_id}/global/networks/${network_interface.value}"
       subnetwork = "https://www.googleapis.com/compute/v1/projects/${var.project_id}/regions/${each.value.region}/subnetworks/${network_interface.value}"
+
+      # An empty block asks for an address that comes and goes with the VM.
+      dynamic "access_config" {
+        for_each = var.public_addresses && network_interface.key == 0 ? [true] : []
+
+        content {}
+      }
     }
   }
 

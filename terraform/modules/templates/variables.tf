@@ -39,3 +39,9 @@ variable "placement_policies" {
   type        = list(object({ family = string, region = string, zone = string, name = string }))
   default     = []
 }
+
+variable "public_addresses" {
+  description = "Whether each VM gets a public address."
+  type        = bool
+  default     = false
+}
