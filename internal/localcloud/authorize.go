@@ -29,6 +29,12 @@ var permissions = func() map[string][]string {
 		"GET /v1/projects/{project}/subscriptions/{on}":              {"pubsub.subscriptions.get"},
 		"GET /v1/projects/{project}/secrets/{on}/versions/{version}": {"secretmanager.versions.access"},
 		"POST /v3/projects/{project}/timeSeries":                     {"monitoring.timeSeries.create"},
+		"GET /v3/projects/{project}/timeSeries":                      {"monitoring.timeSeries.list"},
+		"GET /v2/projects/{project}/sinks/{name}":                    {"logging.sinks.get"},
+		"POST /v2/entries:list":                                      {"logging.logEntries.list"},
+
+		"GET " + project:                       {"compute.projects.get"},
+		"GET " + project + "/regions/{region}": {"compute.regions.get"},
 
 		"GET " + project + "/global/instanceTemplates/{name}":          {"compute.instanceTemplates.get"},
 		"GET " + project + "/aggregated/instances":                     {"compute.instances.list"},
@@ -36,6 +42,7 @@ var permissions = func() map[string][]string {
 		"GET " + zone + "/instances/{name}":                            {"compute.instances.get"},
 		"DELETE " + zone + "/instances/{name}":                         {"compute.instances.delete"},
 		"POST " + zone + "/instances/{name}/setMetadata":               {"compute.instances.setMetadata", actAs},
+		"POST " + zone + "/instances/{name}/simulateMaintenanceEvent":  {"compute.instances.simulateMaintenanceEvent"},
 		"GET " + zone + "/disks/{name}":                                {"compute.disks.get"},
 		"DELETE " + zone + "/disks/{name}":                             {"compute.disks.delete"},
 		"GET " + zone + "/operations":                                  {"compute.zoneOperations.list"},
@@ -55,6 +62,8 @@ const actAs = "iam.serviceAccounts.actAs"
 func authorize(next http.Handler) http.Handler {
 	mux := http.NewServeMux()
 	mux.Handle("/", requiring([]string{"this call"}, next))
+	// Anyone may ask which permissions they hold.
+	mux.Handle("POST /v1/projects/"+project+":testIamPermissions", next)
 	for pattern, needed := range permissions {
 		mux.Handle(pattern, requiring(needed, next))
 	}

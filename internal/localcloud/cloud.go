@@ -25,6 +25,7 @@ import (
 	"mayfly.dev/mayfly/internal/localcloud/fault"
 	"mayfly.dev/mayfly/internal/localcloud/guest"
 	"mayfly.dev/mayfly/internal/localcloud/guest/gpu"
+	"mayfly.dev/mayfly/internal/localcloud/logging"
 	"mayfly.dev/mayfly/internal/localcloud/metadata"
 	"mayfly.dev/mayfly/internal/localcloud/monitoring"
 	projectapi "mayfly.dev/mayfly/internal/localcloud/project"
@@ -56,6 +57,7 @@ type cloud struct {
 	pubsub  *pubsub.Service
 	compute *compute.Service
 	secrets *secrets.Service
+	logging logging.Service
 	project *projectapi.Service
 
 	// settingsMu guards the settings and the controllers, which are by deployment's description.
@@ -99,6 +101,7 @@ func (c *cloud) handler() http.Handler {
 	c.pubsub.Register(apis)
 	c.compute.Register(apis)
 	c.secrets.Register(apis)
+	c.logging.Register(apis)
 	new(monitoring.Service).Register(apis)
 	apis.HandleFunc("/", func(w http.ResponseWriter, r *http.Request) {
 		if !c.storage.ServeDownload(w, r) {
@@ -107,7 +110,7 @@ func (c *cloud) handler() http.Handler {
 	})
 
 	guarded := http.NewServeMux()
-	guarded.Handle("/", c.calls.record(c.tallies.count(c.delayed(c.failing(c.project.Gate(authorize(c.project.Before(apis))))))))
+	guarded.Handle("/", c.calls.record(c.tallies.count(c.delayed(c.failing(c.project.Gate(authorize(c.untrue(c.project.Before(apis)))))))))
 	guarded.Handle("POST "+functionsPath+"{deployment}/{function}", c.calls.record(http.HandlerFunc(c.invoke)))
 	c.registerControls(guarded)
 

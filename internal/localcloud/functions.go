@@ -73,6 +73,7 @@ func (c *cloud) sink(entry compute.LogEntry) {
 	}
 	data, err := json.Marshal(entry)
 	if err == nil {
+		c.logging.Add(entry.ProtoPayload.ResourceName, data)
 		err = c.publishHint(topicName(protocol.ResourcePrefix(vm.Deployment)+"-hints"), data,
 			map[string]string{"logging.googleapis.com/timestamp": entry.Timestamp.Format(time.RFC3339Nano)})
 	}

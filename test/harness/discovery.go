@@ -70,7 +70,7 @@ var routes = sync.OnceValues(func() (map[shape][]route, error) {
 	}
 	all := map[shape][]route{}
 	for _, versioned := range []string{
-		"storage/v1", "pubsub/v1", "secretmanager/v1", "compute/v1", "monitoring/v3",
+		"storage/v1", "pubsub/v1", "secretmanager/v1", "compute/v1", "monitoring/v3", "logging/v2",
 		"cloudbilling/v1", "cloudfunctions/v2", "cloudresourcemanager/v1", "serviceusage/v1", "serviceusage/v1beta1",
 	} {
 		api := &discovery{}

@@ -78,9 +78,6 @@ func (s *Service) insertInstance(r *http.Request) (any, error) {
 	if id, err := uuid.Parse(requestID); requestID != "" && (err != nil || id == uuid.Nil) {
 		return nil, rest.Invalid("Invalid value for field 'requestId': '%s'. Must be a valid, non-zero UUID.", requestID)
 	}
-	if earlier := s.requests[requestID]; earlier != nil {
-		return earlier, nil
-	}
 	instance, err := s.requestedInstance(r, zone)
 	if err != nil {
 		return nil, err

@@ -135,6 +135,9 @@ func (s *Service) locked(handle rest.Handler) rest.Handler {
 		}
 		s.mu.Lock()
 		defer s.mu.Unlock()
+		if earlier := s.requests[r.URL.Query().Get("requestId")]; earlier != nil {
+			return proto.Clone(earlier), nil
+		}
 		reply, err := handle(r)
 		if message, ok := reply.(proto.Message); ok && err == nil {
 			reply = proto.Clone(message)

@@ -61,6 +61,16 @@ const (
 	ZeroGlobalQuota Kind = "zero-global-quota"
 )
 
+// The faults that make an assumption false, for verify to find.
+const (
+	KeepParts      Kind = "keep-parts"
+	CrowdedWrites  Kind = "crowded-writes"
+	TemplateDisks  Kind = "template-disks"
+	AnyReservation Kind = "any-reservation"
+	NoImageNames   Kind = "no-image-names"
+	ForgetRequests Kind = "forget-request-ids"
+)
+
 // What a fault's argument can be.
 const (
 	zoneArgument     = "ZONE|all"
@@ -107,6 +117,12 @@ var Catalog = []Description{
 	{DropAudit, "", "only the audit events are lost"},
 	{StrictWrites, "", "Storage takes one write a second for each name"},
 	{Latency, durationArgument, "every call to Google's APIs takes this much longer"},
+	{KeepParts, "", "Storage keeps the parts that it has joined"},
+	{CrowdedWrites, "", "Storage answers 429 to one in a hundred parts of the CLI's uploads"},
+	{TemplateDisks, "", "new VMs get the template's disk, whatever size is asked for"},
+	{AnyReservation, "", "Compute takes no notice of NO_RESERVATION"},
+	{NoImageNames, "", "Compute takes an image only by its family"},
+	{ForgetRequests, "", "Compute takes a repeated delete for a new one"},
 	{SignedOut, "", "doctor finds its credentials refused"},
 	{NoBilling, "", "doctor finds no billing account"},
 	{APIOff, "", "doctor finds the IAP API disabled"},

@@ -26,13 +26,13 @@ func (s *Service) manage(r *http.Request) (any, error) {
 	}
 }
 
-// testPermissions answers for the owner, or for one who may publish to the topic, as no one else gets this far.
-// Pub/Sub's messages have the same form.
+// testPermissions also answers about a topic, as Pub/Sub's messages have the same form. Only one who may publish gets that far.
 func (s *Service) testPermissions(r *http.Request) (any, error) {
 	var asked cloudresourcemanager.TestIamPermissionsRequest
 	err := rest.Decode(r, &asked)
 	held := slices.DeleteFunc(asked.Permissions, func(permission string) bool {
-		return s.Faults.Has(fault.NoPermission) && strings.HasPrefix(permission, "pubsub.")
+		lacks := r.PathValue("name") == "" && !s.Allowed(r, permission)
+		return lacks || (s.Faults.Has(fault.NoPermission) && strings.HasPrefix(permission, "pubsub."))
 	})
 	return &cloudresourcemanager.TestIamPermissionsResponse{Permissions: held}, err
 }
