@@ -6,7 +6,7 @@ TAGS := disable_grpc_modules
 export GOFLAGS += -trimpath -tags=$(TAGS)
 export CGO_ENABLED := 0
 
-.PHONY: build install dist demo docs test test-race check lint test-tools test-gcp soak mutants mutant-seeds bench fuzz tools clean
+.PHONY: build install dist demo docs test test-race check lint test-tools soak mutants mutant-seeds bench fuzz tools clean
 
 build:
 	go build -o bin/ ./cmd/...
@@ -53,23 +53,18 @@ lint test-tools: export CHECKPOINT_DISABLE := 1
 lint: export GOLANGCI_LINT_CACHE := $(TOOLS)/golangci-cache
 lint: export RUFF_CACHE_DIR := $(TOOLS)/ruff-cache
 lint: tools
-	go vet -tags $(TAGS),tools,gcp ./...
+	go vet -tags $(TAGS),tools ./...
 	golangci-lint run
 	ruff check .
 	ruff format --check .
 	mypy --strict --cache-dir $(TOOLS)/mypy-cache docs/examples
-	shellcheck .ci/run .ci/install-tools .ci/dist .github/actions/run/step.sh docs/examples/ci/gcloud.sh images/boot/*.sh images/provision/*.sh images/files/docker-credential-mayfly
+	shellcheck .ci/run .ci/install-tools .ci/dist .github/actions/run/step.sh docs/examples/ci/gcloud.sh internal/laptop/verify/scripts/*.sh images/boot/*.sh images/provision/*.sh images/files/docker-credential-mayfly
 	terraform fmt -check -diff -recursive terraform
 	tflint --chdir terraform --recursive
 
 # The tests that need other programs: PyTorch, podman, gcloud, curl, Terraform and Packer.
 test-tools: tools
 	$(TEST) -tags $(TAGS),tools -parallel 6 -v ./test/tools
-
-# Runs small jobs on a real deployment, for a few cents. It needs gcloud and the right to preempt its VMs.
-NAME := main
-test-gcp:
-	PROJECT='$(PROJECT)' NAME='$(NAME)' go test -tags $(TAGS),gcp -count=1 -timeout 2h -v ./test/gcp
 
 # Simulates jobs under faults, in worlds of twenty whose seeds count up from SEED. The default is one that no earlier run has used.
 JOBS := 100000

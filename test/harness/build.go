@@ -89,7 +89,7 @@ var offlineVariables = []string{
 const raceOptions = "GORACE=atexit_sleep_ms=0"
 
 // StayOffline gives the test's own process the variables that every command gets, for the sake of the clients and
-// clouds that run in it. A TestMain calls it unless its tests are meant to reach Google Cloud.
+// clouds that run in it.
 func StayOffline() {
 	for _, variable := range append(offlineVariables, raceOptions) {
 		name, value, _ := strings.Cut(variable, "=")

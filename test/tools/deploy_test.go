@@ -14,7 +14,6 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"mayfly.dev/mayfly/test/harness"
-	"mayfly.dev/mayfly/test/scenario"
 )
 
 // leftOf lists what the local cloud holds of the deployment "main".
@@ -86,9 +85,10 @@ func TestDeployRunJobsAndDestroy(t *testing.T) {
 	withoutTerraform.Env = append(slices.Clone(colleague.Env), "PATH=")
 	withoutTerraform.Expect(0)
 	colleague.Env = append(colleague.Env, "MAYFLY_PROFILE=main")
-	scenario.Run(t, colleague, func(_ *harness.Cloud, vm harness.Resource) {
-		api.OK(http.MethodPost, "/compute/v1/projects/$MAYFLY_PROJECT/zones/"+vm.Zone+"/instances/"+vm.Name+"/simulateMaintenanceEvent", "")
-	})
+	assert.Regexp(t, `(?s)you lack .*simulateMaintenanceEvent.*operators=`, colleague.Expect(3, "verify", "--yes").Stderr)
+	withProfile := *operator
+	withProfile.Env = append(slices.Clone(operator.Env), "MAYFLY_PROFILE=main")
+	assert.Contains(t, verify(&withProfile, 0).with("passed"), "spot-prices")
 
 	// An H100 job lives through a refused destroy, a change of the deployment, and a preemption.
 	colleague.Submit("h100", "gpu: H100:8\nrun: until [ -e \"$HOST/go\" ]; do sleep 0.05; done")

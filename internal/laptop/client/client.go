@@ -59,6 +59,9 @@ func New(ctx context.Context, access cloudapi.Access, deployment protocol.Deploy
 	}, nil
 }
 
+// Access says where the client connects and as whom, for a caller that needs other services too.
+func (c *Client) Access() cloudapi.Access { return c.access }
+
 // Data moves files to and from the data bucket.
 func (c *Client) Data() transfer.Mover { return transfer.Mover{Bucket: c.data, Patience: patience} }
 

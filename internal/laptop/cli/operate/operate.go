@@ -13,6 +13,7 @@ func Commands(a *app.App) []*cobra.Command {
 		deployCommand(a),
 		connectCommand(a),
 		doctorCommand(a),
+		verifyCommand(a),
 		imageCommand(a),
 		bundleCommand(a),
 		destroyCommand(a),
