@@ -26,16 +26,19 @@ docs:
 demo: build
 	bin/mayfly demo
 
-# The race detector makes a test several times slower, so it gets the -short ones. The packages in which that leaves
-# something out then run whole without it. The end-to-end tests come first among those, as they take longest.
-# They run programs that they build, so Go's test cache cannot tell when they are stale. `make check` has the vet.
+# The race detector makes a test several times slower. So it gets the -short tests, and only of packages whose code runs
+# goroutines. The rest then run without it, as do the packages in which -short leaves something out. The end-to-end tests
+# come first, as they take longest. They run programs that they build, so Go's test cache cannot tell when they are stale.
+# `make check` has the vet.
 TEST := go test -vet=off -count=1 -timeout 40m
+UNRACED = $(shell go list . ./internal/core/... ./internal/laptop/importer ./internal/laptop/replay ./test/...)
+RACED = ./test/e2e $(filter-out $(UNRACED),$(shell go list ./...))
 LONG = ./test/e2e ./test/sim $(sort $(dir $(shell grep -rlF 'testing.Short()' --include='*_test.go' ./internal)))
 # The race detector would else sleep for a second at the end of each package.
 test test-race: export GORACE := atexit_sleep_ms=0
 test:
-	CGO_ENABLED=1 $(TEST) -race -short -p 6 -parallel 8 ./...
-	$(TEST) -parallel 24 $(LONG)
+	@CGO_ENABLED=1 $(TEST) -race -short -p 6 -parallel 8 $(RACED)
+	@$(TEST) -p 4 -parallel 12 $(LONG) $(UNRACED)
 
 # Every test with the race detector, for a change to how goroutines share something.
 test-race:

@@ -75,7 +75,9 @@ ok-1 1 [] 2
 	assert.Equal(t, new(0), status.ExitCode)
 	assert.InDelta(t, 12.6524/60, status.CostUSD, 0.0001, "one minute of a3-highgpu-2g")
 	result := api.AwaitControl("results/ok-1.json")
-	assert.JSONEq(t, c.Do("status", "--json", "ok-1"), result)
+	shown := harness.Decode[map[string]any](t, c.Do("status", "--json", "ok-1"))
+	delete(shown, "utilisation") // Only status has it, and only if the command ran long enough for a sample.
+	assert.Equal(t, shown, harness.Decode[map[string]any](t, result))
 	assert.Contains(t, api.OK(http.MethodPost, "/v1/projects/$MAYFLY_PROJECT/subscriptions/mine:pull", `{"maxMessages":9}`),
 		base64.StdEncoding.EncodeToString([]byte(result)))
 	c.Until("the marker is gone", func() bool { return len(api.Names("$MAYFLY_CONTROL_BUCKET", "active/")) == 0 })

@@ -24,7 +24,7 @@ func Binary(name string) string { return filepath.Join(binDir, name) }
 // Main builds the programs, and runs the tests.
 // A program is a folder of cmd, or a path from the top of the repository that starts with "./".
 func Main(m *testing.M, programs ...string) int {
-	return runAfter(m, func() error { return build(withoutRace, programs...) })
+	return runAfter(m, withoutRace, func() error { return build(withoutRace, programs...) })
 }
 
 // MainInProcess is Main for tests that use ServeInProcess. The agent has the race detector if the test does.
@@ -35,7 +35,7 @@ func MainInProcess(m *testing.M) int {
 	if ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
 		agentMode = withRace
 	}
-	return runAfter(m, func() error {
+	return runAfter(m, agentMode, func() error {
 		var builds errgroup.Group
 		builds.Go(func() error { return build(withoutRace, "mayfly", "./test/harness/standins") })
 		builds.Go(func() error { return build(agentMode, "mayfly-agent") })
@@ -43,11 +43,15 @@ func MainInProcess(m *testing.M) int {
 	})
 }
 
-func runAfter(m *testing.M, buildPrograms func() error) int {
-	var err error
-	binDir, err = os.MkdirTemp("", "mayfly-bin-")
+// runAfter keeps the programs from one run to the next, as Go then links only those that have changed.
+// Each package and mode has a folder of its own, because packages run side by side.
+func runAfter(m *testing.M, mode buildMode, buildPrograms func() error) int {
+	packageDir, err := os.Getwd()
 	if err == nil {
-		defer os.RemoveAll(binDir)
+		binDir = filepath.Join(sample.Root(), "bin", "tests", filepath.Base(packageDir), mode.name)
+		err = os.MkdirAll(binDir, 0o755)
+	}
+	if err == nil {
 		err = buildPrograms()
 	}
 	if err != nil {
@@ -57,12 +61,12 @@ func runAfter(m *testing.M, buildPrograms func() error) int {
 	return m.Run()
 }
 
-type buildMode struct{ flag, variable string }
+type buildMode struct{ name, flag, variable string }
 
 // These are the Makefile's two ways of building, so that they share its cache.
 var (
-	withoutRace = buildMode{"-race=false", "CGO_ENABLED=0"}
-	withRace    = buildMode{"-race", "CGO_ENABLED=1"}
+	withoutRace = buildMode{"plain", "-race=false", "CGO_ENABLED=0"}
+	withRace    = buildMode{"race", "-race", "CGO_ENABLED=1"}
 )
 
 func build(mode buildMode, programs ...string) error {
