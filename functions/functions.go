@@ -1,4 +1,4 @@
-// Package functions holds the three Cloud Functions. Each decodes a Pub/Sub push, calls the
+// Package functions holds the Cloud Functions. Each decodes a Pub/Sub push, calls the
 // controller, and chooses the HTTP status.
 package functions
 
@@ -41,7 +41,8 @@ func Handlers(connect func() (*controller.Controller, error)) map[string]http.Ha
 			}
 			return c.Command(ctx, message)
 		}),
-		"watch": serve(connect, (*controller.Controller).Watch),
+		"watch":   serve(connect, (*controller.Controller).Watch),
+		"recheck": serve(connect, (*controller.Controller).Recheck),
 		"sweep": serve(connect, func(c *controller.Controller, ctx context.Context, _ events.Message) error {
 			// The sweep logs its own failure. Redelivery would only pile onto the next one, a minute away.
 			_ = c.Sweep(ctx)

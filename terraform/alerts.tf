@@ -13,7 +13,7 @@ locals {
   log_filters = {
     for name, alert in local.alerts : name => join(" AND ", [
       "resource.type=\"cloud_run_revision\"",
-      "resource.labels.service_name=(\"${local.prefix}-submit\" OR \"${local.prefix}-watch\" OR \"${local.prefix}-sweep\")",
+      "resource.labels.service_name=(\"${local.prefix}-submit\" OR \"${local.prefix}-watch\" OR \"${local.prefix}-recheck\" OR \"${local.prefix}-sweep\")",
       "jsonPayload.message=\"${alert.message}\"",
     ])
   }

@@ -1,13 +1,6 @@
 locals {
-  # Cloud Scheduler reached these regions late or not at all. Its message says nothing, so a neighbour serves as well.
-  scheduler_neighbours = {
-    europe-west4            = "europe-west1"
-    europe-west9            = "europe-west1"
-    me-central2             = "europe-west1"
-    me-west1                = "europe-west1"
-    northamerica-northeast2 = "northamerica-northeast1"
-    us-east5                = "us-east4"
-  }
+  # Cloud Scheduler is not offered in these regions. Its message says nothing, so a neighbour serves as well.
+  scheduler_neighbours = { us-east5 = "us-east4" }
 }
 
 module "topics" {

@@ -1,5 +1,5 @@
 locals {
-  functions = { submit = module.submit, watch = module.watch, sweep = module.sweep }
+  functions = { submit = module.submit, watch = module.watch, recheck = module.recheck, sweep = module.sweep }
 
   function_settings = {
     project_id         = var.project_id
@@ -38,6 +38,16 @@ module "watch" {
   source = "./modules/function"
 
   entry_point = "watch"
+  shared      = local.function_settings
+
+  depends_on = [module.submit]
+}
+
+# Apart from watch, whose instances its waiting would else fill.
+module "recheck" {
+  source = "./modules/function"
+
+  entry_point = "recheck"
   shared      = local.function_settings
 
   depends_on = [module.submit]

@@ -57,6 +57,15 @@ resource "google_storage_bucket_iam_member" "controller" {
   depends_on = [time_sleep.accounts]
 }
 
+resource "google_pubsub_topic_iam_member" "controller_rechecks" {
+  project = var.project_id
+  topic   = module.topics.names["rechecks"]
+  role    = "roles/pubsub.publisher"
+  member  = local.members.controller
+
+  depends_on = [time_sleep.accounts]
+}
+
 resource "google_pubsub_topic_iam_member" "controller" {
   project = var.project_id
   topic   = module.topics.names["results"]
@@ -92,6 +101,7 @@ resource "time_sleep" "grants" {
     google_project_iam_member.build_reads_source,
     google_project_iam_member.controller,
     google_pubsub_topic_iam_member.controller,
+    google_pubsub_topic_iam_member.controller_rechecks,
     google_pubsub_topic_iam_member.storage_agent,
     google_service_account_iam_member.controller_uses_worker,
     google_storage_bucket_iam_member.controller,

@@ -77,6 +77,8 @@ type agent struct {
 	exporter   *gpu.Exporter
 	traffic    *counters.TrafficMeter
 	runLimit   *time.Timer
+	// maintenanceDue means that the VM has been warned of host maintenance.
+	maintenanceDue atomic.Bool
 	// interrupted ends, with an ending as its cause, when no more work may be done on this VM.
 	interrupted context.Context
 	interrupt   context.CancelCauseFunc
@@ -92,12 +94,13 @@ func (a *agent) run(ctx context.Context) error {
 	if a.Fault != "" {
 		a.interrupt(ending.Broken("the VM failed its checks at boot: %s", a.Fault))
 	}
-	context.AfterFunc(a.Shutdown, func() { a.interrupt(ending.Broken("the VM was shut down")) })
+	context.AfterFunc(a.Shutdown, func() { a.interrupt(a.shutdownEnding()) })
 	a.stopInTime(a.assignment.Order)
 	a.nextOrder = make(chan protocol.Order, 1)
 	a.exporter = gpu.StartExporter(ctx, a.Metrics, a.GPUs, a.assignment.JobID, a.Log)
 	go a.watchOrders(ctx)
 	go a.watchPreemption(ctx)
+	go a.watchMaintenance(ctx)
 	go a.reporter.beat(ctx, a.assignment.HeartbeatName())
 
 	done, patience := 0, standbyLimit

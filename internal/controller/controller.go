@@ -1,7 +1,7 @@
 // Package controller moves jobs along: observe, decide, save, act. It keeps nothing between calls but what spares it reads,
 // and any number of its handlers may work on one job at once.
 //
-// Command, Operate, Watch and Sweep are the ways in. Each makes visits, and a visit leaves every duty that is not
+// Command, Operate, Watch, Recheck and Sweep are the ways in. Each makes visits, and a visit leaves every duty that is not
 // deciding or saving to a package in this folder.
 package controller
 
@@ -36,7 +36,7 @@ type Clock interface {
 type Controller struct {
 	Deployment protocol.Deployment
 	Policy     job.Policy
-	// Patience is how long a hint waits for a changing VM before it asks to be delivered again.
+	// Patience is how long a recheck waits for a changing VM before it asks to be delivered again.
 	Patience time.Duration
 	// Memory may be shared by controllers of one deployment.
 	Memory *Memory

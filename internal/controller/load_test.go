@@ -2,6 +2,7 @@ package controller
 
 import (
 	"context"
+	"errors"
 	"iter"
 	"log/slog"
 	"testing"
@@ -22,12 +23,14 @@ import (
 // runningJob is a cloud with one running job. It counts the reads of its VM, and has only the calls that these tests need.
 type runningJob struct {
 	store.Objects
-	now, heardAt time.Time
-	record       job.Record
-	report       protocol.Report
-	vm           job.VM
-	reads        int
-	deleted      bool
+	now, heardAt        time.Time
+	record              job.Record
+	report              protocol.Report
+	vm                  job.VM
+	reads, historyReads int
+	published           []string
+	publishErr          error
+	deleted             bool
 }
 
 func newRunningJob() (*runningJob, *Controller) {
@@ -42,7 +45,7 @@ func newRunningJob() (*runningJob, *Controller) {
 	c := &Controller{
 		Memory:     &Memory{},
 		Deployment: protocol.Deployment{Name: "test", DataBucket: "data"}, Policy: job.DefaultPolicy(placement.Market{}), Patience: 20 * time.Second,
-		Control: cloud, Data: cloud, Provider: itsVM{runningJob: cloud}, Clock: cloud, Log: slog.New(slog.DiscardHandler),
+		Control: cloud, Data: cloud, Provider: itsVM{runningJob: cloud}, Publisher: cloud, Clock: cloud, Log: slog.New(slog.DiscardHandler),
 	}
 	seen := job.Sighting{VM: cloud.vm, Agent: &job.Agent{Claim: job.Claimed, Report: cloud.report, HeardAt: now}}
 	cloud.record = job.Decide(cloud.record, job.Observation{Launches: map[job.LaunchID]job.Sighting{{Launch: 1}: seen}}, now, c.Policy).Record
@@ -78,6 +81,17 @@ func (r *runningJob) Stat(context.Context, string) (store.Object, error) {
 	return store.Object{Updated: r.heardAt}, nil
 }
 
+func (r *runningJob) Publish(_ context.Context, topic string, _ []byte, _ map[string]string) (string, error) {
+	r.published = append(r.published, topic)
+	return "1", r.publishErr
+}
+
+func (r *runningJob) hint() events.Message {
+	return events.Message{Attributes: map[string]string{
+		"eventType": "OBJECT_FINALIZE", "bucketId": "data", "objectId": r.record.Node(job.LaunchID{Launch: 1}).ReportName(),
+	}}
+}
+
 // itsVM is the provider of a runningJob.
 type itsVM struct {
 	provider.Provider
@@ -90,6 +104,7 @@ func (p itsVM) Observe(context.Context, provider.Ref, string) (job.Creation, pro
 }
 
 func (p itsVM) Aftermath(context.Context, provider.Ref, job.VMState) (job.History, job.Presence, error) {
+	p.runningJob.historyReads++
 	return job.History{}, job.PresenceUnknown, nil
 }
 
@@ -135,11 +150,11 @@ func TestASweepReadsOnlyTheVMsOfJobsThatNeedSomething(t *testing.T) {
 	}
 }
 
-func TestALateHintLooksLessOften(t *testing.T) {
+func TestALateRecheckLooksLessOften(t *testing.T) {
 	looks := func(age time.Duration) int {
 		cloud, controller := newRunningJob()
 		cloud.vm.State = job.VMStopping
-		require.ErrorIs(t, controller.Watch(t.Context(), events.Message{PublishedAt: cloud.now.Add(-age), Attributes: map[string]string{
+		require.ErrorIs(t, controller.Recheck(t.Context(), events.Message{PublishedAt: cloud.now.Add(-age), Attributes: map[string]string{
 			"eventType": "OBJECT_FINALIZE", "bucketId": "data", "objectId": cloud.record.Node(job.LaunchID{Launch: 1}).ReportName(),
 		}}), ErrStillChanging)
 		return cloud.reads
@@ -148,4 +163,27 @@ func TestALateHintLooksLessOften(t *testing.T) {
 	assert.Equal(t, 13, looks(-time.Hour), "the clocks differ")
 	assert.Equal(t, 6, looks(30*time.Second))
 	assert.Equal(t, 1, looks(2*time.Minute))
+}
+
+func TestAHintNeitherWaitsNorIsRefused(t *testing.T) {
+	cloud, controller := newRunningJob()
+	require.NoError(t, controller.Watch(t.Context(), cloud.hint()))
+	assert.Empty(t, cloud.published, "one look was enough")
+
+	began := cloud.now
+	cloud.vm.State = job.VMStopping
+	require.NoError(t, controller.Watch(t.Context(), cloud.hint()))
+	assert.Equal(t, began, cloud.now)
+	assert.Equal(t, []string{"mayfly-test-rechecks"}, cloud.published)
+
+	cloud.publishErr = errors.New("Pub/Sub is down")
+	assert.ErrorIs(t, controller.Watch(t.Context(), cloud.hint()), ErrStillChanging, "or the hint would be lost")
+}
+
+func TestTheHistoryOfAVMThatStopsIsNotReadAgainAndAgain(t *testing.T) {
+	cloud, controller := newRunningJob()
+	cloud.vm.State, cloud.report.Ending = job.VMStopping, protocol.EndSucceeded
+	require.ErrorIs(t, controller.Recheck(t.Context(), cloud.hint()), ErrStillChanging)
+	assert.Equal(t, 13, cloud.reads)
+	assert.Equal(t, 1, cloud.historyReads)
 }

@@ -13,7 +13,7 @@ import (
 	"mayfly.dev/mayfly/internal/core/job"
 )
 
-// A hint waits for a changing VM only while it is young, and is given up to the sweep when it is old. Trouble that
+// A recheck waits for a changing VM only while it is young, and is given up to the sweep when it is old. Trouble that
 // lasts, such as deletes that fail, sends hint after hint, and all of them would else poll Compute side by side for hours.
 const (
 	youngHint = time.Minute
@@ -23,11 +23,41 @@ const (
 // groupSpread is the longest that a hint about one node of a group is held back.
 const groupSpread = 3 * time.Second
 
-// ErrStillChanging asks for a hint to be delivered again, as no other event may follow it.
+// ErrStillChanging asks for a recheck to be delivered again, as no other event may follow it.
 var ErrStillChanging = errors.New("a VM is still changing")
 
-// Watch reconciles the job that a hint names. After an error the message must be delivered again.
+// Watch looks once at the job that a hint names, and passes the hint on as a recheck if that was not enough.
+// It neither waits nor refuses, because Pub/Sub would answer either by holding back every other job's hints.
+// After an error the message must be delivered again.
 func (c *Controller) Watch(ctx context.Context, message events.Message) error {
+	err := c.followHint(ctx, message, 0, 0)
+	if err == nil {
+		return nil
+	}
+	_, publishErr := c.Publisher.Publish(ctx, c.Deployment.RecheckTopic(), message.Data, message.Attributes)
+	if publishErr != nil {
+		c.Log.Warn("recheck not published", "error", publishErr)
+		return err
+	}
+	return nil
+}
+
+// Recheck takes up a hint that Watch has passed on. After an error the message must be delivered again.
+func (c *Controller) Recheck(ctx context.Context, message events.Message) error {
+	now := c.Clock.Now()
+	waited, patience := now.Sub(cmp.Or(message.PublishedAt, now)), c.Patience
+	if waited > youngHint {
+		patience = 0
+	}
+	err := c.followHint(ctx, message, waited, patience)
+	if errors.Is(err, ErrStillChanging) && waited >= oldHint {
+		return nil
+	}
+	return err
+}
+
+// followHint reconciles the job that a hint names, again and again for as long as its patience lasts.
+func (c *Controller) followHint(ctx context.Context, message events.Message, waited, patience time.Duration) error {
 	hint, ok := events.HintOf(message, c.Deployment)
 	if !ok {
 		return nil
@@ -44,7 +74,7 @@ func (c *Controller) Watch(ctx context.Context, message events.Message) error {
 		c.Log.Error("hint failed", logging.JobID, hint.JobID, "job_key", hint.Key, "error", err)
 		return err
 	}
-	err = v.watch(ctx, hint, c.Clock.Now().Sub(cmp.Or(message.PublishedAt, c.Clock.Now())))
+	err = v.watch(ctx, hint, waited, patience)
 	if err != nil && !errors.Is(err, ErrStillChanging) {
 		v.log.Error("hint failed", "error", err)
 	}
@@ -78,7 +108,7 @@ func (v *visit) hintedLaunch(hint events.Hint) job.LaunchID {
 	return job.LaunchID{Launch: hint.Node.Launch, Rank: hint.Node.Rank}
 }
 
-func (v *visit) watch(ctx context.Context, hint events.Hint, waited time.Duration) error {
+func (v *visit) watch(ctx context.Context, hint events.Hint, waited, patience time.Duration) error {
 	launch, nodes := v.hintedLaunch(hint), v.record().Job.Nodes
 	v.machines.Hinted = launch
 	if hint.System {
@@ -94,12 +124,8 @@ func (v *visit) watch(ctx context.Context, hint events.Hint, waited time.Duratio
 			return err
 		}
 	}
-	patience := v.Patience
-	if waited > youngHint {
-		patience = 0
-	}
 	atRest, err := v.repeat(ctx, waited, patience, func(left progress) bool { return left == progress{} })
-	if err == nil && !atRest && waited < oldHint {
+	if err == nil && !atRest {
 		return ErrStillChanging
 	}
 	return err

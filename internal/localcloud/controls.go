@@ -5,6 +5,7 @@ import (
 	"errors"
 	"net/http"
 	"os"
+	"slices"
 	"strings"
 	"time"
 
@@ -57,6 +58,8 @@ type Status struct {
 type Preemption struct {
 	JobID string `json:"id"`
 	Node  int    `json:"node"`
+	// Cause is empty for a preemption.
+	Cause compute.Mishap `json:"cause,omitzero"`
 	// Notice is nil for the VM's own, and zero for a power cut.
 	Notice *spec.Duration `json:"notice,omitzero"`
 	// VM is the answer: the VM that was chosen.
@@ -200,17 +203,24 @@ func (c *cloud) preempt(r *http.Request) (any, error) {
 	if err != nil {
 		return nil, err
 	}
+	mishap, wanted := cmp.Or(p.Cause, compute.Preemption), "VM that is running"
+	if !slices.Contains(compute.Mishaps, mishap) {
+		return nil, rest.Status(http.StatusBadRequest, "the cause is %q, and must be one of %q", mishap, compute.Mishaps)
+	}
+	if mishap == compute.Preemption {
+		wanted = "Spot VM that is starting or running"
+	}
 	id, rank := c.holder(p)
 	key := protocol.KeyOf(id)
-	p.VM, err = c.compute.Preempt(func(instance *computepb.Instance) bool {
+	p.VM, err = c.compute.TakeAway(func(instance *computepb.Instance) bool {
 		if !strings.Contains(instance.GetName(), string(key)) {
 			return false // Parsing every name would hold all of Compute up.
 		}
 		name, ok := protocol.ParseVMName(instance.GetName())
 		return ok && name.Key == key && name.Rank == rank
-	}, (*time.Duration)(p.Notice))
-	if errors.Is(err, compute.ErrNothingToPreempt) {
-		err = rest.Status(http.StatusNotFound, "node %d of job %q has no Spot VM that is starting or running", p.Node, p.JobID)
+	}, mishap, (*time.Duration)(p.Notice))
+	if errors.Is(err, compute.ErrNoVM) {
+		err = rest.Status(http.StatusNotFound, "node %d of job %q has no %s", p.Node, p.JobID, wanted)
 	}
 	return p, err
 }

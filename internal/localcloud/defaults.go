@@ -34,7 +34,9 @@ const (
 )
 
 // Timing is short, as VMs here start in a moment.
-var Timing = placement.Timing{Restart: 2 * time.Second, Margin: 10 * time.Second, Save: 10 * time.Second, Overrun: 4 * time.Second}
+var Timing = placement.Timing{
+	Restart: 2 * time.Second, Margin: 10 * time.Second, Save: 10 * time.Second, Overrun: 4 * time.Second, MaintenanceLeeway: time.Second,
+}
 
 // Deployment describes the local cloud's deployment. Every region of the catalog is enabled.
 func Deployment() protocol.Deployment {
@@ -71,11 +73,13 @@ func (c *cloud) provision() error {
 		}
 		return err == nil
 	}
-	for _, topic := range []string{d.SubmitTopic, d.OperatorTopic(), d.ResultsTopic, hintsTopic, sweepTopic, deadLetterTopic} {
+	for _, topic := range []string{d.SubmitTopic, d.OperatorTopic(), d.ResultsTopic, hintsTopic, d.RecheckTopic(), sweepTopic, deadLetterTopic} {
 		create(c.pubsub.CreateTopic(&pubsubpb.Topic{Name: topicName(topic)}))
 	}
 	// Set anew each time, as the port in their endpoints may have changed.
-	for topic, function := range map[string]string{d.SubmitTopic: "submit", d.OperatorTopic(): "submit", hintsTopic: "watch", sweepTopic: "sweep"} {
+	for topic, function := range map[string]string{
+		d.SubmitTopic: "submit", d.OperatorTopic(): "submit", hintsTopic: "watch", d.RecheckTopic(): "recheck", sweepTopic: "sweep",
+	} {
 		create(c.pubsub.SetSubscription(c.pushSubscription(topic, function)))
 	}
 	create(c.pubsub.SetSubscription(subscriptionTo(deadLetterTopic)))
@@ -91,7 +95,7 @@ func (c *cloud) provision() error {
 	// Prices here are the catalog's, and asking for each in every region would slow every start.
 	create(c.setPricesDue(time.Now().AddDate(1, 0, 0)))
 	for _, r := range d.Reservations {
-		create(c.compute.CreateReservation(r.Zone, &computepb.Reservation{Name: &r.Name, SpecificReservation: &computepb.AllocationSpecificSKUReservation{
+		create(c.compute.CreateReservation(r.Zone, &computepb.Reservation{Name: &r.Name, SpecificReservationRequired: new(true), SpecificReservation: &computepb.AllocationSpecificSKUReservation{
 			Count: new(int64(1)), InstanceProperties: &computepb.AllocationSpecificSKUAllocationReservedInstanceProperties{MachineType: &r.Machine},
 		}}))
 	}
@@ -136,6 +140,8 @@ func templateFor(name string, machine placement.Machine, region string) *compute
 		}},
 		Disks: []*computepb.AttachedDisk{{
 			Type: new("PERSISTENT"), Boot: new(true), AutoDelete: new(true),
+			// Terraform's provider writes the size in both places.
+			DiskSizeGb: new(int64(bootDiskGB)),
 			InitializeParams: &computepb.AttachedDiskInitializeParams{
 				SourceImage: new(fmt.Sprintf("projects/%s/global/images/family/mayfly", project)),
 				DiskType:    new("pd-balanced"), DiskSizeGb: new(int64(bootDiskGB)),

@@ -91,6 +91,7 @@ func Grants(name string) []Grant {
 		grant(roleController, "roles/storage.objectUser", control),
 		grant(roleController, "roles/storage.objectUser", data),
 		grant(roleController, "roles/pubsub.publisher", topic("results")),
+		grant(roleController, "roles/pubsub.publisher", topic("rechecks")),
 
 		grant(roleWorker, "roles/storage.objectUser", data),
 		grant(roleWorker, "roles/logging.logWriter", ""),

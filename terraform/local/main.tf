@@ -29,7 +29,7 @@ module "subscriptions" {
   project_id   = var.project_id
   name         = var.name
   topics       = module.topics.paths
-  endpoints    = { for function in ["submit", "watch", "sweep"] : function => "${var.endpoint}/functions/${var.name}/${function}" }
+  endpoints    = { for function in ["submit", "watch", "recheck", "sweep"] : function => "${var.endpoint}/functions/${var.name}/${function}" }
   push_account = local.accounts.push
   backoff      = { minimum = "1s", maximum = "4s" }
 }

@@ -36,7 +36,7 @@ run "accounts" {
   }
 
   assert {
-    condition     = google_pubsub_topic_iam_member.dead_letter.role == "roles/pubsub.publisher" && keys(google_pubsub_subscription_iam_member.dead_letter) == ["operator", "submit", "sweep", "watch"]
+    condition     = google_pubsub_topic_iam_member.dead_letter.role == "roles/pubsub.publisher" && keys(google_pubsub_subscription_iam_member.dead_letter) == ["operator", "recheck", "submit", "sweep", "watch"]
     error_message = "Dead-lettering needs a grant on the topic and on each subscription."
   }
 

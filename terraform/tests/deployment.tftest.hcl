@@ -100,6 +100,19 @@ run "a_home_region_without_scheduler" {
   }
 }
 
+run "a_home_region_with_scheduler" {
+  command = plan
+
+  variables {
+    regions = ["europe-west4"]
+  }
+
+  assert {
+    condition     = google_cloud_scheduler_job.sweep.region == "europe-west4"
+    error_message = "A policy that allows only the home region would refuse the job."
+  }
+}
+
 run "alerts" {
   command = plan
 

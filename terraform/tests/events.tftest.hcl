@@ -13,8 +13,8 @@ run "subscriptions" {
   }
 
   variables {
-    topics       = { for purpose in ["submit", "operator", "hints", "sweep", "dead-letter"] : purpose => "projects/acme-gpu/topics/mayfly-main-${purpose}" }
-    endpoints    = { submit = "https://submit.invalid", watch = "https://watch.invalid", sweep = "https://sweep.invalid" }
+    topics       = { for purpose in ["submit", "operator", "hints", "rechecks", "sweep", "dead-letter"] : purpose => "projects/acme-gpu/topics/mayfly-main-${purpose}" }
+    endpoints    = { submit = "https://submit.invalid", watch = "https://watch.invalid", recheck = "https://recheck.invalid", sweep = "https://sweep.invalid" }
     push_account = "mayfly-main-push@acme-gpu.iam.gserviceaccount.com"
     backoff      = { minimum = "10s", maximum = "120s" }
   }
@@ -47,6 +47,11 @@ run "subscriptions" {
   assert {
     condition     = google_pubsub_subscription.push["watch"].name == "mayfly-main-hints" && google_pubsub_subscription.push["watch"].push_config[0].push_endpoint == "https://watch.invalid"
     error_message = "Hints must reach watch."
+  }
+
+  assert {
+    condition     = google_pubsub_subscription.push["recheck"].name == "mayfly-main-rechecks" && google_pubsub_subscription.push["recheck"].push_config[0].push_endpoint == "https://recheck.invalid"
+    error_message = "Rechecks must have a subscription and a function to themselves."
   }
 
   assert {

@@ -80,7 +80,7 @@ func burst(b *testing.B, jobs int) figures {
 	s.checkRuns(ids, victims)
 	assert.Empty(b, s.Resources(), "left behind")
 	s.closing.Store(true)
-	for _, v := range []*service{s.submit, s.watch, s.sweep} {
+	for _, v := range s.services() {
 		used := v.scaleToZero()
 		f["cpu-ms/job"] += milliseconds(used.cpu) / n
 		f["MB/job"] += used.totalMB / n

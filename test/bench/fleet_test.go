@@ -32,6 +32,8 @@ type fleet struct {
 
 	mu   sync.Mutex
 	runs map[string][]*run
+	// finishedAlone holds, for each job, what finishOnly closes.
+	finishedAlone map[string]chan struct{}
 }
 
 // run is one run of a job's command, as its VM saw it.
@@ -46,7 +48,7 @@ func newFleet(b *testing.B) *fleet {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	require.NoError(b, err)
 	f := &fleet{
-		b: b, listener: listener, finished: make(chan struct{}), runs: map[string][]*run{},
+		b: b, listener: listener, finished: make(chan struct{}), runs: map[string][]*run{}, finishedAlone: map[string]chan struct{}{},
 		metadata: &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: 100}},
 	}
 	var guests sync.WaitGroup
@@ -96,6 +98,22 @@ func (f *fleet) boot(power net.Conn) {
 
 // finish lets every command exit 0, now and from now on.
 func (f *fleet) finish() { close(f.finished) }
+
+// finishOnly lets some jobs' commands exit 0.
+func (f *fleet) finishOnly(ids ...string) {
+	for _, id := range ids {
+		close(f.finishOf(id))
+	}
+}
+
+func (f *fleet) finishOf(id string) chan struct{} {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.finishedAlone[id] == nil {
+		f.finishedAlone[id] = make(chan struct{})
+	}
+	return f.finishedAlone[id]
+}
 
 func (f *fleet) begin(id string, order protocol.Order) *run {
 	r := &run{order: order, began: time.Now()}

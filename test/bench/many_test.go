@@ -103,7 +103,7 @@ func array(b *testing.B, tasks int) figures {
 		require.Len(b, s.fleet.runsOf(id), 1, id)
 	}
 	s.closing.Store(true)
-	for _, v := range []*service{s.submit, s.watch, s.sweep} {
+	for _, v := range s.services() {
 		used := v.scaleToZero()
 		f["cpu-ms/task"] += milliseconds(used.cpu) / n
 		f["MB-largest-instance"] = max(f["MB-largest-instance"], used.largestMB)

@@ -32,10 +32,10 @@ type site struct {
 	module   module
 	fleet    *fleet
 
-	submit, watch, sweep *service
-	functionEnv          []string
-	functionLog          *os.File
-	closing              atomic.Bool
+	submit, watch, recheck, sweep *service
+	functionEnv                   []string
+	functionLog                   *os.File
+	closing                       atomic.Bool
 }
 
 // newSite returns a site whose scheduler is off, and which has yet to be slowed.
@@ -77,7 +77,10 @@ func (s *site) deployFunctions(home localcloud.Home) {
 	require.NoError(s.b, err)
 	s.b.Cleanup(func() { _ = s.functionLog.Close() })
 	s.submit, s.watch, s.sweep = s.subscribe("submit", "submit"), s.subscribe("watch", "hints"), s.subscribe("sweep", "sweep")
+	s.recheck = s.subscribe("recheck", "rechecks")
 }
+
+func (s *site) services() []*service { return []*service{s.submit, s.watch, s.recheck, s.sweep} }
 
 // subscribe turns a topic's pushes from the cloud's built-in function to a service.
 func (s *site) subscribe(function, topic string) *service {
@@ -131,8 +134,11 @@ func (s *site) awaitRest() {
 	var busyAt time.Time
 	var requests int64
 	s.Until("the functions rest", func() bool {
-		begun := s.submit.begun.Load() + s.watch.begun.Load() + s.sweep.begun.Load()
-		if busyAt.IsZero() || begun != requests || !s.submit.idle() || !s.watch.idle() || !s.sweep.idle() {
+		begun, idle := int64(0), true
+		for _, v := range s.services() {
+			begun, idle = begun+v.begun.Load(), idle && v.idle()
+		}
+		if busyAt.IsZero() || begun != requests || !idle {
 			busyAt, requests = time.Now(), begun
 		}
 		return time.Since(busyAt) > time.Second

@@ -101,6 +101,8 @@ func (vm *scriptedVM) attempt(ctx context.Context, order protocol.Order, noticed
 	select {
 	case <-vm.finished:
 		report.Ending, report.ExitCode = protocol.EndSucceeded, new(0)
+	case <-vm.finishOf(vm.assignment.JobID):
+		report.Ending, report.ExitCode = protocol.EndSucceeded, new(0)
 	case <-noticed:
 		report.Noticed = true
 		err = cmp.Or(vm.send(ctx, report), gax.Sleep(ctx, time.Second)) // The command saves.

@@ -47,7 +47,7 @@ func TestTheVMThatIsCreated(t *testing.T) {
 		Labels map[string]string
 	}](t, api.OK(http.MethodGet, strings.Replace(path, "/instances/", "/disks/", 1), ""))
 	assert.Equal(t, labels, disk.Labels)
-	assert.Equal(t, "600", disk.SizeGb)
+	assert.Equal(t, "100", disk.SizeGb, "the local SSDs hold the 500 GB")
 }
 
 func TestEveryKindOfMachineIsAccepted(t *testing.T) {

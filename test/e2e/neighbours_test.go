@@ -21,7 +21,7 @@ func cloneDeployment(api harness.API, name string) *harness.Cloud {
 	const pubsub, templates = "/v1/projects/$MAYFLY_PROJECT/", "/compute/v1/projects/$MAYFLY_PROJECT/global/instanceTemplates"
 	rename := strings.NewReplacer("mayfly-local-", "mayfly-"+name+"-", `"local"`, `"`+name+`"`, "/local/", "/"+name+"/").Replace
 	get := func(path string) string { return rename(api.OK(http.MethodGet, path, "")) }
-	for _, topic := range []string{"submit", "operator", "results", "hints", "sweep", "dead-letter"} {
+	for _, topic := range []string{"submit", "operator", "results", "hints", "rechecks", "sweep", "dead-letter"} {
 		api.OK(http.MethodPut, rename(pubsub+"topics/mayfly-local-"+topic), "{}")
 	}
 	for _, bucket := range []string{"control", "data"} {
@@ -29,7 +29,7 @@ func cloneDeployment(api harness.API, name string) *harness.Cloud {
 	}
 	api.OK(http.MethodPost, rename("/upload/storage/v1/b/loopback-mayfly-local-control/o?uploadType=media&name=deployment.json"), rename(api.AwaitControl("deployment.json")))
 	api.OK(http.MethodPost, templates, get(templates+"/mayfly-local-a3-highgpu-us-central1"))
-	for _, subscription := range []string{"submit", "operator", "hints", "sweep"} {
+	for _, subscription := range []string{"submit", "operator", "hints", "rechecks", "sweep"} {
 		path := pubsub + "subscriptions/mayfly-local-" + subscription
 		api.OK(http.MethodPut, rename(path), get(path))
 	}

@@ -17,7 +17,8 @@ var (
 // actor is a process that makes cloud calls: a function's handler, or an agent.
 type actor struct {
 	*world
-	name string
+	// subject is what a handler was called about.
+	name, subject string
 	// vm is nil for a handler.
 	vm   *vm
 	skew time.Duration
@@ -33,7 +34,7 @@ type actor struct {
 }
 
 func (w *world) newActor(name, subject string, vm *vm) *actor {
-	a := &actor{world: w, name: name, vm: vm}
+	a := &actor{world: w, name: name, subject: subject, vm: vm}
 	a.life, a.kill = context.WithCancel(context.Background())
 	if d := w.roll(name); a.strikes(clockSkewed, d, subject) {
 		a.skew = d.between(-time.Minute, time.Minute)

@@ -259,7 +259,7 @@ func (c computeClient) deleteVM(ctx context.Context, ref provider.Ref) error {
 		}
 		c.auditor.DeleteAsked(vm.truth)
 		switch {
-		case vm.State == job.VMStarting || vm.State == job.VMStopping:
+		case vm.State == job.VMStarting || vm.State == job.VMStopping || vm.Repairing:
 			return errors.New("400 the resource is not ready")
 		case vm.State == job.VMQueued:
 			vm.history.Deleting = true

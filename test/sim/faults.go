@@ -61,6 +61,8 @@ var (
 	preemptedWithNotice = preemptions("with notice", 0.04)
 	preemptedAbruptly   = preemptions("without notice", 0.04)
 	hostFailed          = newFault("host failed", 0.015)
+	hostRepaired        = newFault("host failed, and its VM stayed for hours", 0.007)
+	maintained          = newFault("host maintenance", 0.04)
 	rebooted            = newFault("guest rebooted", 0.015)
 	poweredOff          = newFault("guest powered off", 0.015)
 	agentHung           = newFault("agent hung", 0.015)

@@ -151,8 +151,16 @@ func (w *world) invoke(name, subject string, handle func(*controller.Controller,
 	}()
 }
 
-// Publish implements results.Publisher, for the results topic.
+// Publish implements results.Publisher, for the topics of results and rechecks.
 func (a *actor) Publish(ctx context.Context, topic string, data []byte, attributes map[string]string) (string, error) {
+	if topic == deployment.RecheckTopic() {
+		return "", a.call(ctx, request{verb: "publish a recheck", name: a.subject, change: func(*dice, bool) error {
+			m := a.newMessage("recheck", a.subject, data, attributes)
+			m.handle = (*controller.Controller).Recheck
+			a.publish(m)
+			return nil
+		}})
+	}
 	return "", a.call(ctx, request{verb: "publish", name: attributes["id"], change: func(*dice, bool) error {
 		if topic != deployment.ResultsTopic {
 			return fmt.Errorf("404 no topic %s", topic)

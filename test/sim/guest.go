@@ -37,7 +37,7 @@ var phases = []phase{booting, waiting, fetching, settingUp, running, saving, pub
 func (v *vm) enter(p phase, period time.Duration) {
 	v.phase = p
 	w, d := v.world, v.roll(string(p))
-	for _, f := range []*fault{preemptedWithNotice[p], preemptedAbruptly[p], hostFailed, rebooted, poweredOff, agentHung} {
+	for _, f := range []*fault{preemptedWithNotice[p], preemptedAbruptly[p], hostFailed, hostRepaired, maintained, rebooted, poweredOff, agentHung} {
 		if w.draws(f, d) {
 			w.maybeAfter(d.between(0, period), func() { v.befall(d, f, p) })
 			return
@@ -48,7 +48,8 @@ func (v *vm) enter(p phase, period time.Duration) {
 func (v *vm) befall(d *dice, f *fault, drawnIn phase) {
 	w := v.world
 	preemption := f == preemptedWithNotice[drawnIn] || f == preemptedAbruptly[drawnIn]
-	if w.calm || v.State != job.VMRunning || v.preempted || (preemption && !v.spot) || (f == agentHung && v.guest == nil) {
+	if w.calm || v.State != job.VMRunning || v.preempted || (preemption && !v.spot) || v.Repairing || (f == maintained && (v.spot || v.maintenanceDue)) ||
+		(f == agentHung && v.guest == nil) {
 		return
 	}
 	if !preemption {
@@ -64,6 +65,12 @@ func (v *vm) befall(d *dice, f *fault, drawnIn phase) {
 	case hostFailed:
 		w.note(f, v.Name)
 		v.end("the VM's host failed", 0)
+	case hostRepaired:
+		w.note(f, v.Name)
+		v.failAndStay(d)
+	case maintained:
+		w.note(f, v.Name)
+		v.maintain(d)
 	case rebooted:
 		w.note(f, v.Name)
 		v.cutPower()
@@ -88,7 +95,7 @@ func (v *vm) boot() {
 	boot := v.boots
 	v.enter(booting, takes)
 	w.maybeAfter(takes, func() {
-		if v.State == job.VMRunning && v.boots == boot {
+		if v.State == job.VMRunning && !v.Repairing && v.boots == boot {
 			v.startAgent()
 		}
 	})
@@ -181,6 +188,11 @@ func (g *guest) value(path string) string {
 		return "projects/sim/global/images/worker"
 	case "instance/preempted":
 		return strings.ToUpper(strconv.FormatBool(g.vm.preempted))
+	case "instance/maintenance-event":
+		if g.vm.maintenanceDue {
+			return "TERMINATE_ON_HOST_MAINTENANCE"
+		}
+		return "NONE"
 	case "instance/attributes/" + protocol.AssignmentKey:
 		return g.vm.assignment
 	default:

@@ -24,8 +24,8 @@ type vm struct {
 	spot    bool
 	notice  time.Duration
 
-	assignment string
-	preempted  bool
+	assignment                string
+	preempted, maintenanceDue bool
 	// edits counts changes of the metadata, and edited is closed at the next one.
 	edits  int
 	edited chan struct{}
@@ -100,7 +100,7 @@ func (v *vm) start() {
 	v.world.auditor.Started(v.truth)
 	v.tell("is running")
 	v.world.maybeAfter(v.truth.RunLimit+v.roll("limit").between(0, 30*time.Second), func() {
-		if v.State == job.VMRunning {
+		if v.State == job.VMRunning && !v.Repairing {
 			v.world.note(runLimitReached, v.Name)
 			v.truth.Troubled()
 			v.end(runLimitCause, 30*time.Second)
@@ -234,6 +234,37 @@ func (v *vm) preempt(d *dice, notice time.Duration) {
 		if announce(); v.State != job.VMAbsent {
 			v.truth.LeftRunning(true)
 			v.shutDown(softOff, func() { v.remove(func() {}) })
+		}
+	})
+}
+
+// failAndStay is a host error after which the VM is under repair, or stopping, for a long time. It neither bills nor can be deleted.
+func (v *vm) failAndStay(d *dice) {
+	v.history.Cause, v.history.HostFailed = "the VM's host failed", true
+	v.noteDown(false)
+	v.truth.LeftRunning(false)
+	v.cutPower()
+	v.truth.Unpowered()
+	v.become(job.VMStopping)
+	if d.chance(0.5) {
+		v.State, v.Repairing = job.VMRunning, true
+	}
+	v.audit("system_event")
+	v.world.after(d.between(time.Minute, pick(d, 10*time.Minute, 3*time.Hour)), func() {
+		v.Repairing = false
+		v.become(job.VMStopping)
+		v.remove(func() {})
+	})
+}
+
+// maintain warns of host maintenance and then stops the VM, at times sooner than Google promises.
+func (v *vm) maintain(d *dice) {
+	v.maintenanceDue = true
+	v.wakeWatchers()
+	v.world.maybeAfter(pick(d, time.Hour, time.Hour, d.between(0, time.Hour), 0), func() {
+		if v.State == job.VMRunning && !v.Repairing {
+			v.history.Maintenance = true
+			v.end("the VM was stopped for host maintenance", d.between(time.Second, 30*time.Second))
 		}
 	})
 }

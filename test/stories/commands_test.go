@@ -47,7 +47,13 @@ var commands = map[string]func(*stage, step){
 	"preempt": func(s *stage, st step) {
 		s.befall(st, func(ref provider.Ref) { s.machines.End(ref, job.History{PreemptedAt: s.Now()}) })
 	},
-	"lose": func(s *stage, st step) { s.befall(st, func(ref provider.Ref) { s.machines.End(ref, job.History{}) }) },
+	"lose":       func(s *stage, st step) { s.befall(st, func(ref provider.Ref) { s.machines.End(ref, job.History{}) }) },
+	"host-error": func(s *stage, st step) { s.befall(st, s.machines.Crash) },
+	"maintenance": func(s *stage, st step) {
+		s.befall(st, func(ref provider.Ref) {
+			s.machines.End(ref, job.History{Maintenance: true, Cause: "the VM was stopped for host maintenance"})
+		})
+	},
 
 	// The agents.
 	"report": func(s *stage, st step) { s.report(s.find(st), st) },
@@ -119,14 +125,14 @@ func (s *stage) write(bucket store.Objects, name string, document any) {
 	require.NoError(s.t, err)
 }
 
-// hint is the notification for an object in the data bucket. It is delivered once more if the controller asks for that.
+// hint is the notification for an object in the data bucket. If the controller passes it on, it is rechecked once.
 func (s *stage) hint(object string) {
 	message := events.Message{Attributes: map[string]string{"eventType": "OBJECT_FINALIZE", "bucketId": "data", "objectId": object}}
-	err := s.Watch(s.t.Context(), message)
-	if errors.Is(err, controller.ErrStillChanging) {
-		err = s.Watch(s.t.Context(), message)
+	s.recheckAsked = false
+	require.NoError(s.t, s.Watch(s.t.Context(), message))
+	if s.recheckAsked {
+		require.NoError(s.t, store.Ignore(s.Recheck(s.t.Context(), message), controller.ErrStillChanging))
 	}
-	require.NoError(s.t, store.Ignore(err, controller.ErrStillChanging))
 }
 
 func (s *stage) named(st step, jobID string) []fixture.Machine {

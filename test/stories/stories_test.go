@@ -48,6 +48,8 @@ type stage struct {
 	// reports holds what each VM's agent last wrote, and shown the line that each record last had.
 	reports map[protocol.Node]protocol.Report
 	shown   map[string]string
+	// recheckAsked means that the last hint was passed on.
+	recheckAsked bool
 
 	mu  sync.Mutex
 	now time.Time
@@ -77,7 +79,10 @@ func (s *stage) Sleep(_ context.Context, d time.Duration) error {
 	return nil
 }
 
-func (*stage) Publish(context.Context, string, []byte, map[string]string) (string, error) {
+func (s *stage) Publish(_ context.Context, topic string, _ []byte, _ map[string]string) (string, error) {
+	if topic == s.Deployment.RecheckTopic() {
+		s.recheckAsked = true
+	}
 	return "", nil
 }
 

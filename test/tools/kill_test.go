@@ -59,7 +59,7 @@ run: |
   for part in a b c; do echo "$MAYFLY_JOB_ID $MAYFLY_ATTEMPT: $count" > "$MAYFLY_OUTPUT_DIR/$part"; done
 `
 
-var functionTopics = map[string]string{"submit": "submit", "watch": "hints", "sweep": "sweep"}
+var functionTopics = map[string]string{"submit": "submit", "watch": "hints", "recheck": "rechecks", "sweep": "sweep"}
 
 // killer runs the functions in processes of their own, and kills them, the cloud and the agents.
 type killer struct {

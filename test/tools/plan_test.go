@@ -216,7 +216,7 @@ func compareEnvironment(t *testing.T, p plan, templateNames map[string]string) {
 		}
 		assert.Equal(t, localcloud.Deployment(), deployment)
 	}
-	assert.ElementsMatch(t, []string{"submit", "watch", "sweep"}, entryPoints)
+	assert.ElementsMatch(t, []string{"submit", "watch", "recheck", "sweep"}, entryPoints)
 }
 
 // compareMessaging leaves out the backoff, which is shorter on the local cloud on purpose.

@@ -52,6 +52,13 @@ func (s Source) WatchPreemption(ctx context.Context, noticed func()) error {
 	})
 }
 
+// WatchMaintenance implements orders.Source. A VM that migrates is warned too, but loses nothing.
+func (s Source) WatchMaintenance(ctx context.Context, changed func(due bool)) error {
+	return s.Server.Subscribe(ctx, "instance/maintenance-event", func(value string) {
+		changed(strings.TrimSpace(value) == "TERMINATE_ON_HOST_MAINTENANCE")
+	})
+}
+
 // Client is this VM's own Server, through Google's library.
 type Client struct{}
 

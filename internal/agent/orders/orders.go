@@ -20,6 +20,9 @@ type Source interface {
 	WatchAssignment(ctx context.Context, changed func(assignment string)) error
 	// WatchPreemption calls noticed if the machine is about to be taken away. It returns when it fails or ctx ends.
 	WatchPreemption(ctx context.Context, noticed func()) error
+	// WatchMaintenance passes on whether the machine is due to be stopped for its host's sake, and then each change of that.
+	// It returns when it fails or ctx ends.
+	WatchMaintenance(ctx context.Context, changed func(due bool)) error
 }
 
 // Host is the machine that the agent runs on.

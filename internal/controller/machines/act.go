@@ -63,20 +63,21 @@ func (t *Tracker) create(ctx context.Context, record *job.Record, l *job.Launch)
 func (t *Tracker) assignment(record *job.Record, l *job.Launch) protocol.Assignment {
 	machine, _ := t.Policy.Market.Catalog.Machine(l.Machine) // No VM is asked for without it.
 	assignment := protocol.Assignment{
-		Version:    protocol.AssignmentVersion,
-		Node:       record.Node(l.ID()),
-		Order:      l.Order,
-		Project:    t.Deployment.Project,
-		DataBucket: t.Deployment.DataBucket,
-		Job:        record.Resolved(),
-		GPUs:       l.GPUs,
-		Notice:     l.Notice,
-		StopGrace:  spec.Duration(t.Policy.StopGrace),
-		SaveGrace:  spec.Duration(t.Policy.Market.Timing.Save / 2),
-		DeleteAt:   l.DeleteAt(),
-		Devices:    record.Devices(machine),
-		Task:       record.Task,
-		Ancestors:  record.Sources.Ancestors,
+		Version:           protocol.AssignmentVersion,
+		Node:              record.Node(l.ID()),
+		Order:             l.Order,
+		Project:           t.Deployment.Project,
+		DataBucket:        t.Deployment.DataBucket,
+		Job:               record.Resolved(),
+		GPUs:              l.GPUs,
+		Notice:            l.Notice,
+		StopGrace:         spec.Duration(t.Policy.StopGrace),
+		SaveGrace:         spec.Duration(t.Policy.Market.Timing.Save / 2),
+		MaintenanceLeeway: spec.Duration(t.Policy.Market.Timing.MaintenanceLeeway),
+		DeleteAt:          l.DeleteAt(),
+		Devices:           record.Devices(machine),
+		Task:              record.Task,
+		Ancestors:         record.Sources.Ancestors,
 	}
 	if record.Kind == protocol.KindLane {
 		array.AssignLane(&assignment, record.Lane, l.Offer, machine)

@@ -19,7 +19,7 @@ type Listed struct {
 func NewListed(p provider.Provider, inventory provider.Inventory) Listed {
 	listed := Listed{Provider: p, running: map[provider.Ref]job.VM{}}
 	for _, r := range inventory.Resources {
-		if r.VM.State == job.VMRunning {
+		if r.VM.State == job.VMRunning && !r.VM.Repairing {
 			listed.running[r.Ref()] = r.VM
 		}
 	}

@@ -55,7 +55,7 @@ func (t *Tracker) sight(ctx context.Context, record *job.Record, l *job.Launch) 
 
 	var reads sync.WaitGroup
 	ending := s.VM.State == job.VMStopping || s.VM.State == job.VMStopped || s.VM.State == job.VMAbsent
-	if ending || l.Retired != "" || l.ID() == t.Suspect {
+	if t.needsHistory(record, l, s.VM) {
 		reads.Go(func() {
 			var err error
 			s.History, s.Remains, err = t.Provider.Aftermath(ctx, ref, machine.State)
@@ -66,7 +66,26 @@ func (t *Tracker) sight(ctx context.Context, record *job.Record, l *job.Launch) 
 	s.Agent, err = t.readAgent(ctx, node, l.Claim, ending)
 	check(err)
 	reads.Wait()
+	if s.Crashed() {
+		// It was the history that told of the end, and the agent may have reported while that was read.
+		s.Agent, err = t.readAgent(ctx, node, l.Claim, true)
+		check(err)
+	}
 	return s, machine
+}
+
+// needsHistory spares the reads that can tell nothing new. Compute charges a quota that cannot be raised for each
+// operation of the zone that such a read passes over, and a VM that stops is looked at every few seconds.
+func (t *Tracker) needsHistory(record *job.Record, l *job.Launch, vm job.VM) bool {
+	switch {
+	case l.ID() == t.Suspect, vm.Repairing, vm.State == job.VMStopped, vm.State == job.VMAbsent:
+		return true
+	case vm.State == job.VMStopping:
+		// Its host may still fail, which a system event or else the sweep then finds.
+		return t.Hinted == job.LaunchID{} || !record.EndIsExplained(l)
+	default:
+		return l.Retired != ""
+	}
 }
 
 // withoutProvider returns what is known of a VM that the visit is not about, and reports whether that is enough.

@@ -124,6 +124,8 @@ func Closed(lane *job.Base, task protocol.Task) protocol.Task {
 	switch own.Outcome {
 	case job.OutcomePreempted:
 		last.Report.Ending = protocol.EndPreempted
+	case job.OutcomeMoved:
+		last.Report.Ending = protocol.EndMoved
 	case job.OutcomeCancelled:
 		last.Report.Ending, task.Cancelled = protocol.EndCancelled, true
 	}

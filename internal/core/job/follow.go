@@ -51,7 +51,7 @@ func (d *decider) followVM(l *Launch, s Sighting) (down bool) {
 	hadVM := l.gotVM()
 	d.followCreation(l, s)
 	// Judged before the claim is looked at: that was read after the VM, which may have been created between.
-	down = l.Answered && (s.VM.State == VMStopped || s.VM.State == VMAbsent)
+	down = l.Answered && (s.VM.State == VMStopped || s.VM.State == VMAbsent || s.Crashed())
 	if down {
 		d.noteStopped(l, s)
 	}
@@ -176,7 +176,7 @@ func (d *decider) followVoid(l *Launch) {
 			spec.Duration(d.policy.BootTimeout)))
 	}
 	if a := d.liveAttempt(l); a != nil {
-		d.endUnreported(l, a)
+		d.endUnreported(l, a, History{})
 	}
 }
 
@@ -206,7 +206,7 @@ func (d *decider) followAgent(l *Launch, s Sighting, down bool) {
 		if beat := s.Agent.Heartbeat; beat.Attempt == a.Number {
 			a.Report.Ran = max(a.Report.Ran, beat.Ran)
 		}
-		d.endUnreported(l, a)
+		d.endUnreported(l, a, s.History)
 	case s.VM.State != VMRunning:
 		// Unknown is not dead, and one that is stopping may still be saving.
 	case d.silentTooLong(l, cmp.Or(s.Agent.HeardAt, l.ClaimedAt), d.policy.SilenceTimeout):
@@ -244,9 +244,10 @@ func (d *decider) endReported(l *Launch, a *Attempt, s Sighting) {
 	if a.Outcome == OutcomeLost && l.Preempted {
 		a.Outcome = OutcomePreempted
 	}
+	a.excuseMaintenance(s.History)
 	d.warnOfStall(a)
 	// A VM in hand beats a search for another, if it will last.
-	if s.VM.State != VMRunning || !d.reusable(l, a.Report) {
+	if s.VM.State != VMRunning || s.VM.Repairing || !d.reusable(l, a.Report) {
 		l.retire("its attempt is over")
 	}
 }
@@ -256,7 +257,7 @@ func (d *decider) reusable(l *Launch, last protocol.Report) bool {
 		d.since(last.WrittenAt) < reuseWindow && l.DeleteAt().Sub(d.now) > d.TimeLeft()+RunLimitAllowance/2
 }
 
-func (d *decider) endUnreported(l *Launch, a *Attempt) {
+func (d *decider) endUnreported(l *Launch, a *Attempt, history History) {
 	a.Message, a.EndedAt = l.Retired, d.now
 	switch {
 	case d.CancelRequested:
@@ -266,5 +267,13 @@ func (d *decider) endUnreported(l *Launch, a *Attempt) {
 	default:
 		a.Outcome = OutcomeLost
 	}
+	a.excuseMaintenance(history)
 	d.warnOfStall(a)
+}
+
+// excuseMaintenance keeps a stop that Compute had planned from counting as a lost VM. A long job meets many.
+func (a *Attempt) excuseMaintenance(history History) {
+	if a.Outcome == OutcomeLost && history.Maintenance {
+		a.Outcome, a.Message = OutcomeMoved, history.Cause
+	}
 }

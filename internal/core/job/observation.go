@@ -38,6 +38,11 @@ type Sighting struct {
 	Unasked bool
 }
 
+// Crashed reports whether the VM will neither run nor bill again, though the provider may take hours to call it stopped.
+func (s Sighting) Crashed() bool {
+	return s.History.HostFailed && (s.VM.State == VMStopping || s.VM.Repairing)
+}
+
 // Creation is what is known of the request for a VM.
 type Creation struct {
 	// Handle is the provider's name for the request.
@@ -73,6 +78,8 @@ type VM struct {
 	// Sequence is that of the assignment that the VM has, and Owner is that assignment's job.
 	Sequence int
 	Owner    protocol.Key
+	// Repairing marks a running VM that the provider cannot reach. It may yet go on, unless its history says otherwise.
+	Repairing bool
 	// Foreign means that a VM has the name but not the deployment's label. Its state stays unknown.
 	Foreign bool
 }
@@ -83,9 +90,11 @@ type History struct {
 	Unread      bool
 	PreemptedAt time.Time
 	// Cause names another event that ended the VM, such as a host error.
-	Cause     string
-	DeletedAt time.Time
-	Deleting  bool
+	Cause string
+	// HostFailed means that the guest has crashed with its host. Maintenance means that it was stopped for its host's sake.
+	HostFailed, Maintenance bool
+	DeletedAt               time.Time
+	Deleting                bool
 	// DownAt is when the first thing began that ended the VM, preemptions aside. Deleted means that it was a delete,
 	// which finds the VM running. The others tell of it afterwards.
 	DownAt  time.Time

@@ -12,10 +12,11 @@ type QuotaUnit string
 
 // The units in which a job's need is known.
 const (
-	QuotaGPUs  QuotaUnit = "GPUs"
-	QuotaCPUs  QuotaUnit = "CPUs"
-	QuotaVMs   QuotaUnit = "VMs"
-	QuotaSSDGB QuotaUnit = "GB of local SSD"
+	QuotaGPUs       QuotaUnit = "GPUs"
+	QuotaCPUs       QuotaUnit = "CPUs"
+	QuotaVMs        QuotaUnit = "VMs"
+	QuotaSSDGB      QuotaUnit = "GB of local SSD"
+	QuotaBootDiskGB QuotaUnit = "GB of boot disk"
 )
 
 // Quota is the limit that a refusal names.
@@ -30,7 +31,10 @@ const smallQuotasToTry = 3
 // quotaNeed is how much of a quota one VM of an offer takes, or zero if that is not known.
 func (d *decider) quotaNeed(offer placement.Offer, unit QuotaUnit) int {
 	machine, _ := d.policy.Market.Catalog.Machine(offer.Machine) // One that has left the catalog needs nothing that is known.
-	return map[QuotaUnit]int{QuotaGPUs: offer.GPUs, QuotaCPUs: machine.CPUs, QuotaVMs: 1, QuotaSSDGB: machine.LocalSSDGB}[unit]
+	return map[QuotaUnit]int{
+		QuotaGPUs: offer.GPUs, QuotaCPUs: machine.CPUs, QuotaVMs: 1, QuotaSSDGB: machine.LocalSSDGB,
+		QuotaBootDiskGB: placement.SystemDiskGB + machine.ExtraDiskGB(int(d.Job.Disk)),
+	}[unit]
 }
 
 // outgrows reports whether the job's VMs of an offer would pass a quota even if nothing else used it.

@@ -109,3 +109,8 @@ func (r *Record) spare() *Launch {
 func (r *Record) OnlyAwaitsDelete(l *Launch) bool {
 	return l.DeleteError != "" && l.Claim != Unclaimed && !r.mayRun(l)
 }
+
+// EndIsExplained reports whether it is already known why a launch's VM is going away.
+func (r *Record) EndIsExplained(l *Launch) bool {
+	return l.Preempted || (l.Retired != "" && !r.mayRun(l))
+}

@@ -120,15 +120,21 @@ type Timing struct {
 	Overrun time.Duration
 	// NoticeDelay comes on top for a Spot VM: a preemption notice that begins just before the run limit may put that off.
 	NoticeDelay time.Duration
+	// MaintenanceLeeway is the part of a warning of host maintenance for which a job runs on. The rest is for saving.
+	MaintenanceLeeway time.Duration
 }
 
 // GoogleTiming suits Google Cloud, where a run limit may strike 30 s late and the guest then has 30 s to shut down.
 var GoogleTiming = Timing{
 	Restart: 10 * time.Minute, Margin: 20 * time.Minute, Save: 5 * time.Minute, Overrun: time.Minute, NoticeDelay: 2 * time.Minute,
+	MaintenanceLeeway: 30 * time.Minute,
 }
 
 // LeastBilled is the least that Compute bills a VM for.
 const LeastBilled = time.Minute
+
+// leastFlexRunLimit is the shortest that Compute takes for a flex-start VM.
+const leastFlexRunLimit = 10 * time.Minute
 
 // MostOverrun is how long a VM of an offer may bill past its run limit, at worst.
 func (t Timing) MostOverrun(o Offer) time.Duration {
@@ -143,5 +149,9 @@ func (t Timing) LeastUSD(o Offer) float64 { return t.USDFor(o, 0) }
 
 // USDFor is the price of a life that also has time for some work.
 func (t Timing) USDFor(o Offer, work time.Duration) float64 {
-	return max(t.Restart+work+t.Save+t.MostOverrun(o), LeastBilled).Hours() * o.USDPerHour
+	life := t.Restart + work + t.Save
+	if o.Capacity == Flex {
+		life = max(life, leastFlexRunLimit)
+	}
+	return max(life+t.MostOverrun(o), LeastBilled).Hours() * o.USDPerHour
 }

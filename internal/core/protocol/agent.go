@@ -26,6 +26,8 @@ type Assignment struct {
 	StopGrace spec.Duration `json:"stop_grace"`
 	// SaveGrace takes its place on a move, at StopAt, and for an idle job.
 	SaveGrace spec.Duration `json:"save_grace,omitzero"`
+	// MaintenanceLeeway is how long the job runs on after a warning of host maintenance, in case it finishes.
+	MaintenanceLeeway spec.Duration `json:"maintenance_leeway,omitzero"`
 	// DeleteAt is the earliest that Compute's run limit can strike.
 	DeleteAt time.Time `json:"delete_at"`
 
@@ -151,7 +153,7 @@ const (
 	EndPreempted Ending = "preempted"
 	// EndIdle means that the job did nothing for as long as its idle, or the default, allows.
 	EndIdle Ending = "idle"
-	// EndMoved and EndExpired answer an order's Move and StopAt.
+	// EndMoved answers an order's Move, or a warning of host maintenance. EndExpired answers an order's StopAt.
 	EndMoved   Ending = "moved"
 	EndExpired Ending = "expired"
 	// EndHalted answers an order's Halt.

@@ -21,6 +21,9 @@ const (
 	PublishedAtAttribute = "published_at"
 )
 
+// RecheckTopic is the topic, and its subscription, to which the controller passes the hints that need another look.
+func (d Deployment) RecheckTopic() string { return ResourcePrefix(d.Name) + "-rechecks" }
+
 // OperatorTopic is the topic, and its subscription, that only operators can publish to.
 func (d Deployment) OperatorTopic() string { return ResourcePrefix(d.Name) + "-operator" }
 

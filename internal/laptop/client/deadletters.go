@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -13,16 +14,13 @@ import (
 	"mayfly.dev/mayfly/internal/core/spec"
 )
 
-// The sources of dead letters that hold no command. The next sweep does whatever they would have.
-const (
-	fromHints = "hints"
-	fromSweep = "sweep"
-)
+// harmlessSources are those of dead letters that hold no command. The next sweep does whatever they would have.
+var harmlessSources = []string{"hints", "rechecks", "sweep"}
 
 // Letter is a dead letter, read for what it asks. Its JSON is what `dead-letters --json` prints.
 type Letter struct {
 	ID string `json:"id"`
-	// Source is submit, operator, hints or sweep.
+	// Source is submit, operator, hints, rechecks or sweep.
 	Source      string          `json:"source"`
 	Action      protocol.Action `json:"action,omitzero"`
 	JobID       string          `json:"job_id,omitzero"`
@@ -42,7 +40,7 @@ type Letter struct {
 }
 
 // IsCommand reports whether anything is lost with the letter.
-func (l Letter) IsCommand() bool { return l.Source != fromHints && l.Source != fromSweep }
+func (l Letter) IsCommand() bool { return !slices.Contains(harmlessSources, l.Source) }
 
 // Mailbox holds a lease on the deployment's dead letters until it is closed.
 type Mailbox struct {

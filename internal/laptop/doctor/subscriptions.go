@@ -15,7 +15,9 @@ type route struct{ topic, function string }
 
 const deadLetters = "dead-letter"
 
-var routes = []route{{"submit", "submit"}, {"operator", "submit"}, {"hints", "watch"}, {"sweep", "sweep"}, {topic: deadLetters}}
+var routes = []route{
+	{"submit", "submit"}, {"operator", "submit"}, {"hints", "watch"}, {"rechecks", "recheck"}, {"sweep", "sweep"}, {topic: deadLetters},
+}
 
 func (e *exam) resourceName(kind string) string {
 	return protocol.ResourcePrefix(e.Site.Name) + "-" + kind

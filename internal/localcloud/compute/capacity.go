@@ -1,6 +1,7 @@
 package compute
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"net/http"
@@ -16,7 +17,8 @@ import (
 
 const (
 	leastQueueWait, mostQueueWait = 90 * time.Second, 2 * time.Hour
-	mostFlexRunLimit              = 7 * 24 * time.Hour
+	leastFlexRunLimit             = 10 * time.Minute
+	week                          = 7 * 24 * time.Hour
 	reservationKey                = "compute.googleapis.com/reservation-name"
 )
 
@@ -31,8 +33,8 @@ func checkFlex(instance *pb.Instance, machine placement.Machine) error {
 		return nil
 	case machine.GPUs == 0 || scheduling.GetPreemptible():
 		return invalidField("scheduling.provisioningModel", "FLEX_START", "It needs a machine with GPUs that is not preemptible.")
-	case scheduling.GetMaxRunDuration() == nil || durationOf(scheduling.GetMaxRunDuration()) > mostFlexRunLimit:
-		return invalidField("scheduling.maxRunDuration", scheduling.GetMaxRunDuration().GetSeconds(), "FLEX_START needs a limit of up to 7 days.")
+	case durationOf(scheduling.GetMaxRunDuration()) < leastFlexRunLimit || durationOf(scheduling.GetMaxRunDuration()) > week:
+		return invalidField("scheduling.maxRunDuration", scheduling.GetMaxRunDuration().GetSeconds(), "FLEX_START needs a limit from 10 minutes to 7 days.")
 	case instance.GetReservationAffinity().GetConsumeReservationType() != "NO_RESERVATION":
 		return invalidField("reservationAffinity", "", "FLEX_START cannot consume reservations.")
 	default:
@@ -101,6 +103,22 @@ func reservationOf(instance *pb.Instance) string {
 		return path.Base(affinity.GetValues()[0])
 	}
 	return ""
+}
+
+// takeOpenReservation gives a standard VM any reservation that fits and that need not be named, unless the VM declines.
+func (s *Service) takeOpenReservation(v *vm) {
+	affinity := cmp.Or(v.GetReservationAffinity().GetConsumeReservationType(), "ANY_RESERVATION")
+	if affinity != "ANY_RESERVATION" || isSpot(v.GetScheduling()) {
+		return
+	}
+	reservations, err := s.reservations.All(s.link(v.zone(), "reservations", ""))
+	s.note(err)
+	for _, r := range reservations {
+		if !r.GetSpecificReservationRequired() && r.GetSpecificReservation().GetInstanceProperties().GetMachineType() == v.machine().Type {
+			v.ResourceStatus = cmp.Or(v.ResourceStatus, &pb.ResourceStatus{})
+			v.ResourceStatus.ReservationConsumptionInfo = &pb.ResourceStatusReservationConsumptionInfo{ConsumedReservation: new(resourceName(r.GetSelfLink()))}
+		}
+	}
 }
 
 // checkReservation refuses at once a VM that its reservation cannot hold.

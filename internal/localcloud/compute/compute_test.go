@@ -178,7 +178,7 @@ func TestNoEventFollowsWhenComputeDeletesAVMItself(t *testing.T) {
 	for event, cause := range map[string]func(*world){
 		"log-deferred-delete": func(w *world) { close(w.hoursPass) },
 		"log-preempted": func(w *world) {
-			_, err := w.Preempt(func(*pb.Instance) bool { return true }, new(time.Second))
+			_, err := w.TakeAway(func(*pb.Instance) bool { return true }, Preemption, new(time.Second))
 			require.NoError(t, err)
 			sample.AssertShape(t, "op-system-preempted", w.onlyOperation("operationType=compute.instances.preempted"))
 		},

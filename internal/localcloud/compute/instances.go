@@ -25,6 +25,7 @@ const (
 	pending      = "PENDING"
 	provisioning = "PROVISIONING"
 	running      = "RUNNING"
+	repairing    = "REPAIRING"
 	stopping     = "STOPPING"
 	terminated   = "TERMINATED"
 )
@@ -42,6 +43,8 @@ type vm struct {
 	secret    string
 	guest     Guest
 	preempted bool
+	// maintenanceDue means that the guest has been warned of host maintenance.
+	maintenanceDue bool
 	// changed is closed, and replaced, at every change.
 	changed chan struct{}
 	// down is closed once the VM has stopped, which ends its timers.
@@ -257,7 +260,7 @@ func (s *Service) Describe(secret string) (metadata.Instance, bool) {
 		view := metadata.Instance{
 			ID: v.GetId(), Name: v.GetName(), Zone: v.zone(), Address: loopbackIPAddr,
 			Image:     strings.TrimPrefix(s.disks[v.GetDisks()[0].GetSource()].GetSourceImage(), linkBase),
-			Preempted: v.preempted, Attributes: map[string]string{}, Changed: v.changed,
+			Preempted: v.preempted, MaintenanceDue: v.maintenanceDue, Attributes: map[string]string{}, Changed: v.changed,
 		}
 		for _, item := range v.GetMetadata().GetItems() {
 			view.Attributes[item.GetKey()] = item.GetValue()

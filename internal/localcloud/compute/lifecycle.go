@@ -2,10 +2,7 @@ package compute
 
 import (
 	"cmp"
-	"errors"
-	"fmt"
 	"net/http"
-	"slices"
 	"time"
 
 	pb "cloud.google.com/go/compute/apiv1/computepb"
@@ -27,6 +24,7 @@ const (
 	eventPreempted      = "compute.instances.preempted"
 	eventHostError      = "compute.instances.hostError"
 	eventMaintenance    = "compute.instances.terminateOnHostMaintenance"
+	eventMigrated       = "compute.instances.migrateOnHostMaintenance"
 	eventGuestTerminate = "compute.instances.guestTerminate"
 	eventDeferredDelete = "compute.instances.deferredDelete"
 	eventDeferredStop   = "compute.instances.deferredStop"
@@ -71,6 +69,7 @@ func (s *Service) startCreating(v *vm, op *pb.Operation) {
 		if failure == nil {
 			v.Status, v.LastStartTimestamp = new(running), timestamp(time.Now())
 			s.armRunLimit(v)
+			s.takeOpenReservation(v)
 			s.saveVM(v)
 			s.boot(v)
 		} else {
@@ -82,7 +81,7 @@ func (s *Service) startCreating(v *vm, op *pb.Operation) {
 }
 
 func (s *Service) creationFailure(v *vm) *failure {
-	switch overQuota := s.quotaFailure(v); {
+	switch overQuota := cmp.Or(s.gpuQuotaFailure(v), s.diskQuotaFailure(v)); {
 	case s.Faults.HasIn(fault.NoMachine, v.zone()):
 		return noMachineFailure(v)
 	case overQuota != nil:
@@ -170,6 +169,7 @@ func (s *Service) stop(v *vm, softOff time.Duration) {
 			guest.Cut()
 		}
 		s.pause(stopTime, nil)
+		s.Faults.Hold(s.ctx, fault.HoldStop)
 	}, func() { s.stopped(v) })
 }
 
@@ -218,7 +218,8 @@ func (s *Service) remove(v *vm) {
 }
 
 func (s *Service) deleteInstance(v *vm, r *http.Request) (any, error) {
-	if v.GetStatus() == provisioning {
+	// Google does not say that a delete ends a repair, so here it does not.
+	if v.GetStatus() == provisioning || v.GetStatus() == repairing {
 		return nil, notReady(v)
 	}
 	op := s.begin(r, "delete", v)
@@ -252,63 +253,4 @@ func (s *Service) reset(v *vm, r *http.Request) (any, error) {
 		}
 	}, func() { s.boot(v) })
 	return s.instantly(r, "reset", v), nil
-}
-
-func (s *Service) simulateMaintenance(v *vm, r *http.Request) (any, error) {
-	if !s.isRunning(v) {
-		return nil, notReady(v)
-	}
-	if isSpot(v.GetScheduling()) {
-		s.preempt(v, nil)
-	} else {
-		s.end(v, eventMaintenance, softOffTime)
-	}
-	return s.instantly(r, "simulateMaintenanceEvent", v), nil
-}
-
-// ErrNothingToPreempt means that no Spot VM that is starting or running matched.
-var ErrNothingToPreempt = errors.New("no Spot VM to preempt")
-
-// Preempt reclaims one of the VMs that match, and returns its name. A notice of nil is the VM's own,
-// and one of zero is a power cut.
-func (s *Service) Preempt(match func(*pb.Instance) bool, notice *time.Duration) (string, error) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	var candidates []*vm
-	for _, v := range s.vms {
-		if match(v.Instance) && isSpot(v.GetScheduling()) && (v.GetStatus() == running || v.GetStatus() == provisioning) {
-			candidates = append(candidates, v)
-		}
-	}
-	if len(candidates) == 0 {
-		return "", ErrNothingToPreempt
-	}
-	// Best is the oldest that has not been preempted already.
-	v := slices.MinFunc(candidates, func(a, b *vm) int {
-		return cmp.Compare(fmt.Sprint(a.preempted, a.GetCreationTimestamp()), fmt.Sprint(b.preempted, b.GetCreationTimestamp()))
-	})
-	s.preempt(v, notice)
-	return v.GetName(), nil
-}
-
-func (s *Service) preempt(v *vm, notice *time.Duration) {
-	if v.GetStatus() == provisioning {
-		v.preempted = true
-		return
-	}
-	if !v.preempted {
-		s.systemEvent(v, eventPreempted)
-	}
-	if notice != nil && *notice == 0 {
-		s.stop(v, 0)
-		return
-	}
-	v.preempted = true
-	s.saveVM(v)
-	wait := *cmp.Or(notice, new(durationOf(v.GetScheduling().GetPreemptionNoticeDuration())))
-	s.later(func() { s.pause(wait, v.down) }, func() {
-		if s.isRunning(v) {
-			s.stop(v, softOffTime)
-		}
-	})
 }

@@ -8,6 +8,7 @@ import (
 	pb "cloud.google.com/go/compute/apiv1/computepb"
 
 	"mayfly.dev/mayfly/internal/core/placement"
+	"mayfly.dev/mayfly/internal/localcloud/fault"
 )
 
 func (v *vm) machine() placement.Machine {
@@ -22,9 +23,34 @@ func (v *vm) gpus() (count int) {
 	return count
 }
 
-// quotaFailure counts a new VM's GPUs, with those of its model that are in use in its region, against any limit.
-func (s *Service) quotaFailure(v *vm) *failure {
+// mayUsePreemptibleQuota also holds for a standard VM that is sure to be deleted within a week, and can take no reservation.
+func (v *vm) mayUsePreemptibleQuota() bool {
+	scheduling := v.GetScheduling()
+	shortLived := scheduling.GetMaxRunDuration() != nil && durationOf(scheduling.GetMaxRunDuration()) <= week && deletesOnTermination(v)
+	return isSpot(scheduling) || (shortLived && v.GetReservationAffinity().GetConsumeReservationType() == "NO_RESERVATION")
+}
+
+// diskQuotaFailure counts the disks of a new VM's region, its own among them, against any limit.
+func (s *Service) diskQuotaFailure(v *vm) *failure {
+	limit, limited := s.Faults.Count(fault.DiskQuota)
+	region, used := placement.RegionOf(v.zone()), 0
+	for _, disk := range s.disks {
+		if placement.RegionOf(path.Base(disk.GetZone())) == region {
+			used += int(disk.GetSizeGb())
+		}
+	}
+	if !limited || used <= limit {
+		return nil
+	}
+	return newFailure(http.StatusForbidden, "QUOTA_EXCEEDED", fmt.Sprintf("Quota 'SSD_TOTAL_GB' exceeded.  Limit: %d.0 in region %s.", limit, region))
+}
+
+// gpuQuotaFailure counts a new VM's GPUs, with those of its model that are in use in its region, against any limit.
+func (s *Service) gpuQuotaFailure(v *vm) *failure {
 	limit, limited := s.Faults.GPULimit()
+	if s.Faults.Has(fault.SpotQuotaOnly) && !v.mayUsePreemptibleQuota() && reservationOf(v.Instance) == "" {
+		limit, limited = 0, true
+	}
 	if !limited || v.gpus() == 0 {
 		return nil
 	}

@@ -39,7 +39,7 @@ func (s *Service) Resume(hadGuest func(*pb.Instance) bool) {
 		switch status := v.GetStatus(); {
 		case status == provisioning || status == pending:
 			s.resumeCreating(v)
-		case status == stopping || deleting[v]:
+		case status == stopping || status == repairing || deleting[v]:
 			s.stop(v, 0)
 		case status == running:
 			if hadGuest(v.Instance) {

@@ -101,6 +101,10 @@ func checkDisks(disks []*pb.AttachedDisk, machine placement.Machine, zone string
 	}
 	for _, disk := range disks {
 		params := disk.GetInitializeParams()
+		// No source says which of the two sizes counts, so a request must not depend on that.
+		if disk.DiskSizeGb != nil && params.GetDiskSizeGb() != 0 && disk.GetDiskSizeGb() != params.GetDiskSizeGb() {
+			return invalidField("disks.diskSizeGb", disk.GetDiskSizeGb(), "It differs from initializeParams.diskSizeGb.")
+		}
 		diskType := params.GetDiskType()
 		if diskType != "" {
 			if err := checkZonal("disks.initializeParams.diskType", diskType, zone, "diskTypes"); err != nil {

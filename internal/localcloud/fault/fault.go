@@ -25,11 +25,14 @@ const (
 	SpotPrices     Kind = "spot-prices"
 	ZeroQuota      Kind = "zero-quota"
 	GPUQuota       Kind = "gpu-quota"
+	DiskQuota      Kind = "disk-quota"
+	SpotQuotaOnly  Kind = "preemptible-quota-only"
 	NoMachine      Kind = "no-machine"
 	NoNotice       Kind = "no-notice"
 	LoseInserts    Kind = "lose-insert-replies"
 	HoldCreate     Kind = "hold-create"
 	HoldBoot       Kind = "hold-boot"
+	HoldStop       Kind = "hold-stop"
 	HoldJob        Kind = "hold-job"
 	SlowBoot       Kind = "slow-boot"
 	BrokenGPU      Kind = "broken-gpu"
@@ -95,11 +98,14 @@ var Catalog = []Description{
 	{SpotPrices, percentArgument, "Google's Spot prices are this share of the catalog's, from the next sweep"},
 	{ZeroQuota, "", "the GPU quota is zero in every region"},
 	{GPUQuota, countArgument, "each region runs at most this many GPUs of a model"},
+	{DiskQuota, countArgument, "each region holds at most this many GB of boot disks"},
+	{SpotQuotaOnly, "", "the project has preemptible GPU quota, and no standard GPU quota"},
 	{NoMachine, zoneArgument, "creating a VM is accepted, then fails: the zone lacks the machine"},
 	{NoNotice, "", "Compute refuses preemptionNoticeDuration"},
 	{LoseInserts, "", "each VM is created, but its first request is answered 502"},
 	{HoldCreate, "", "new VMs stay in PROVISIONING"},
 	{HoldBoot, "", "new VMs run, but their agent does not start"},
+	{HoldStop, "", "VMs that have shut down stay in STOPPING"},
 	{HoldJob, jobArgument, "the job's files stay as its last VM left them, and its next agent does not start"},
 	{SlowBoot, durationArgument, "new VMs run this long before their agent starts"},
 	{BrokenGPU, zoneArgument, "new VMs fail their checks at boot"},
@@ -181,7 +187,7 @@ func (s *Set) Add(f Fault) {
 	defer s.mu.Unlock()
 	switch {
 	case f.Kind != Clear:
-		oneValue := f.Kind == Latency || f.Kind == SlowBoot || f.Kind == IdleLimit || f.Kind == GPUQuota || f.Kind == SpotPrices
+		oneValue := f.Kind == Latency || f.Kind == SlowBoot || f.Kind == IdleLimit || f.Kind == GPUQuota || f.Kind == DiskQuota || f.Kind == SpotPrices
 		s.faults = append(slices.DeleteFunc(s.faults, func(old Fault) bool { return old == f || (oneValue && old.Kind == f.Kind) }), f)
 		if s.cleared == nil {
 			s.cleared = make(chan struct{})
@@ -217,25 +223,28 @@ func (s *Set) Delay(kind Kind) time.Duration {
 	return 0
 }
 
-// GPULimit returns the GPU quota of a region, if a fault sets one.
-func (s *Set) GPULimit() (limit int, limited bool) {
+// Count returns the number that a fault was given, if it is in force.
+func (s *Set) Count(kind Kind) (count int, inForce bool) {
 	for _, f := range s.List() {
-		if f.Kind == ZeroQuota {
-			return 0, true
-		}
-		if count, err := strconv.Atoi(f.Argument); f.Kind == GPUQuota && err == nil {
-			limit, limited = count, true
+		if count, err := strconv.Atoi(f.Argument); f.Kind == kind && err == nil {
+			return count, true
 		}
 	}
-	return limit, limited
+	return 0, false
+}
+
+// GPULimit returns the GPU quota of a region, if a fault sets one.
+func (s *Set) GPULimit() (limit int, limited bool) {
+	if s.Has(ZeroQuota) {
+		return 0, true
+	}
+	return s.Count(GPUQuota)
 }
 
 // SpotPriceFactor is 1 unless a fault has changed the prices.
 func (s *Set) SpotPriceFactor() float64 {
-	for _, f := range s.List() {
-		if percent, err := strconv.Atoi(f.Argument); f.Kind == SpotPrices && err == nil {
-			return float64(percent) / 100
-		}
+	if percent, changed := s.Count(SpotPrices); changed {
+		return float64(percent) / 100
 	}
 	return 1
 }

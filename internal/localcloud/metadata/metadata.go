@@ -14,14 +14,16 @@ import (
 
 // Instance is what a VM may learn of itself.
 type Instance struct {
-	ID         uint64
-	Name       string
-	Zone       string
-	Address    string
-	Image      string
-	Account    string
-	Preempted  bool
-	Attributes map[string]string
+	ID        uint64
+	Name      string
+	Zone      string
+	Address   string
+	Image     string
+	Account   string
+	Preempted bool
+	// MaintenanceDue means that the VM is about to be stopped for host maintenance.
+	MaintenanceDue bool
+	Attributes     map[string]string
 	// Changed is closed when any of this is out of date.
 	Changed <-chan struct{}
 }
@@ -111,6 +113,10 @@ func (s Server) values(vm Instance) map[string]string {
 	values["instance/preempted"] = "FALSE"
 	if vm.Preempted {
 		values["instance/preempted"] = "TRUE"
+	}
+	values["instance/maintenance-event"] = "NONE"
+	if vm.MaintenanceDue {
+		values["instance/maintenance-event"] = "TERMINATE_ON_HOST_MAINTENANCE"
 	}
 	for key, value := range vm.Attributes {
 		values["instance/attributes/"+key] = value

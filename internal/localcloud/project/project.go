@@ -97,7 +97,7 @@ func (s *Service) services(*http.Request) (any, error) {
 func (s *Service) function(r *http.Request) (any, error) {
 	name, ours := strings.CutPrefix(r.PathValue("name"), "mayfly-")
 	dash := strings.LastIndexByte(name, '-')
-	if !ours || dash < 0 || !slices.Contains([]string{"submit", "watch", "sweep"}, name[dash+1:]) {
+	if !ours || dash < 0 || !slices.Contains([]string{"submit", "watch", "recheck", "sweep"}, name[dash+1:]) {
 		return nil, rest.Status(http.StatusNotFound, "Resource '%s' was not found", r.URL.Path)
 	}
 	return &cloudfunctions.Function{

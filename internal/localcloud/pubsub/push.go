@@ -16,7 +16,6 @@ import (
 )
 
 const (
-	maxPushes          = 256
 	defaultMaxAttempts = 5
 	// leastBackoff stands in for "immediately", which is Pub/Sub's word without a retry policy.
 	leastBackoff = 100 * time.Millisecond
@@ -26,7 +25,7 @@ const (
 var acknowledgements = []int{http.StatusProcessing, http.StatusOK, http.StatusCreated, http.StatusAccepted, http.StatusNoContent}
 
 var pushClient = &http.Client{
-	Transport:     &http.Transport{MaxIdleConnsPerHost: maxPushes},
+	Transport:     &http.Transport{MaxIdleConnsPerHost: maxWindow},
 	CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 }
 
@@ -73,13 +72,11 @@ func (s *Service) keep(d *delivery) (bool, error) {
 	return true, s.backlog.Put(d.key(), d)
 }
 
-func (s *Service) push(sub *subscription, d delivery) bool {
-	select {
-	case sub.slots <- struct{}{}:
-		defer func() { <-sub.slots }()
-	case <-s.ctx.Done():
+func (s *Service) push(sub *subscription, d delivery) (acknowledged bool) {
+	if !sub.flow.begin(s.ctx) {
 		return false
 	}
+	defer func() { sub.flow.end(acknowledged) }()
 	if sub.GetDeadLetterPolicy() == nil {
 		d.Attempts = 0 // Pub/Sub counts only for a dead-letter policy.
 	}

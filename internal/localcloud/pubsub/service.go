@@ -46,8 +46,8 @@ type Service struct {
 
 type subscription struct {
 	*pb.Subscription
-	// slots bounds the pushes under way. leases holds when each pulled message comes due again.
-	slots  chan struct{}
+	flow *flow
+	// leases holds when each pulled message comes due again.
 	leases map[string]time.Time
 }
 
@@ -110,7 +110,7 @@ func (s *Service) Wait() {
 }
 
 func newSubscription(config *pb.Subscription) *subscription {
-	return &subscription{Subscription: config, slots: make(chan struct{}, maxPushes), leases: map[string]time.Time{}}
+	return &subscription{Subscription: config, flow: newFlow(config.GetRetryPolicy().GetMaximumBackoff().AsDuration()), leases: map[string]time.Time{}}
 }
 
 // Register adds the service's routes.

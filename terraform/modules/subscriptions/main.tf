@@ -6,6 +6,7 @@ locals {
     submit   = { topic = "submit", function = "submit" }
     operator = { topic = "operator", function = "submit" }
     watch    = { topic = "hints", function = "watch" }
+    recheck  = { topic = "rechecks", function = "recheck" }
     sweep    = { topic = "sweep", function = "sweep" }
   }
 }

@@ -1,5 +1,5 @@
 output "push" {
-  description = "Each push subscription's name, under the keys submit, operator, watch and sweep."
+  description = "Each push subscription's name, under the keys submit, operator, watch, recheck and sweep."
   value       = { for route, subscription in google_pubsub_subscription.push : route => subscription.name }
 }
 

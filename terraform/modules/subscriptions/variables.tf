@@ -15,7 +15,7 @@ variable "topics" {
 
 variable "endpoints" {
   description = "Each function's URL."
-  type        = object({ submit = string, watch = string, sweep = string })
+  type        = object({ submit = string, watch = string, recheck = string, sweep = string })
 }
 
 variable "push_account" {

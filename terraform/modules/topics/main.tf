@@ -1,5 +1,5 @@
 resource "google_pubsub_topic" "this" {
-  for_each = toset(["submit", "operator", "results", "hints", "sweep", "dead-letter"])
+  for_each = toset(["submit", "operator", "results", "hints", "rechecks", "sweep", "dead-letter"])
 
   project = var.project_id
   name    = "mayfly-${var.name}-${each.key}"

@@ -83,6 +83,7 @@ func (c *Client) instance(ctx context.Context, ref provider.Ref) (provider.Machi
 func (c *Client) vmOf(instance *computepb.Instance, assignment protocol.Assignment) job.VM {
 	return job.VM{
 		State:     stateOf(instance.GetStatus()),
+		Repairing: instance.GetStatus() == "REPAIRING",
 		StartedAt: parseTime(instance.GetLastStartTimestamp()),
 		StoppedAt: parseTime(instance.GetLastStopTimestamp()),
 		Sequence:  assignment.Sequence,

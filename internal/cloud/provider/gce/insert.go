@@ -1,8 +1,10 @@
 package gce
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"net/http"
 	"path"
 	"slices"
 	"strconv"
@@ -36,13 +38,19 @@ func (c *Client) Create(ctx context.Context, request provider.Request) (job.Crea
 	}
 	c.chooseCapacity(instance, request)
 	fitGroupOptions(instance, request, properties)
-	op, err := c.instances.Insert(ctx, &computepb.InsertInstanceRequest{
+	insert := &computepb.InsertInstanceRequest{
 		Project:                c.deployment.Project,
 		Zone:                   request.Offer.Zone,
 		RequestId:              new(name.RequestID()),
 		SourceInstanceTemplate: new(fmt.Sprintf("projects/%s/global/instanceTemplates/%s", c.deployment.Project, template)),
 		InstanceResource:       instance,
-	})
+	}
+	op, err := c.instances.Insert(ctx, insert)
+	if httpStatus(err) == http.StatusBadRequest && recoveryText.MatchString(err.Error()) {
+		// Google does not list the machines that take these two. They only save time, so no job should fail for them.
+		instance.Scheduling.HostErrorTimeoutSeconds, instance.Scheduling.LocalSsdRecoveryTimeout = nil, nil
+		op, err = c.instances.Insert(ctx, insert)
+	}
 	if err != nil {
 		return insertFailure(fmt.Errorf("create VM %s: %w", name, err))
 	}
@@ -109,13 +117,17 @@ func diskFor(disk *computepb.AttachedDisk, name protocol.VMName, request provide
 		if request.VMImage != "" {
 			params.SourceImage = &request.VMImage
 		}
-		if extra := int64(request.Assignment.Job.Disk); extra > 0 {
-			// On top of the template's size, which is for the image and the system.
-			params.DiskSizeGb = new(params.GetDiskSizeGb() + extra)
+		if extra := request.Machine.ExtraDiskGB(int(request.Assignment.Job.Disk)); extra > 0 {
+			// Terraform writes the template's size in both fields, and Google does not say which counts.
+			size := cmp.Or(disk.GetDiskSizeGb(), params.GetDiskSizeGb()) + int64(extra)
+			disk.DiskSizeGb, params.DiskSizeGb = &size, &size
 		}
 	}
 	return disk
 }
+
+// leastHostErrorTimeout is the shortest that Compute will wait before it takes a host that does not answer for failed.
+const leastHostErrorTimeout = 90 * time.Second
 
 func schedulingFor(request provider.Request) *computepb.Scheduling {
 	spot := request.Offer.Capacity == placement.Spot
@@ -126,6 +138,11 @@ func schedulingFor(request provider.Request) *computepb.Scheduling {
 		OnHostMaintenance:         new("TERMINATE"),
 		InstanceTerminationAction: new("DELETE"),
 		MaxRunDuration:            seconds(request.RunLimit),
+		HostErrorTimeoutSeconds:   new(int32(leastHostErrorTimeout / time.Second)),
+	}
+	if request.Machine.LocalSSDGB > 0 {
+		// The job goes on from Storage. Compute would else spend an hour trying to recover the SSDs of a failed host.
+		scheduling.LocalSsdRecoveryTimeout = seconds(0)
 	}
 	if spot {
 		scheduling.ProvisioningModel = new("SPOT")
@@ -139,7 +156,7 @@ func schedulingFor(request provider.Request) *computepb.Scheduling {
 	return scheduling
 }
 
-// chooseCapacity adds what reserved and flex-start capacity need beyond an on-demand VM's fields.
+// chooseCapacity says which reservation the VM takes, if any, and adds what flex-start needs.
 func (c *Client) chooseCapacity(instance *computepb.Instance, request provider.Request) {
 	switch offer := request.Offer; offer.Capacity {
 	case placement.Flex:
@@ -154,7 +171,10 @@ func (c *Client) chooseCapacity(instance *computepb.Instance, request provider.R
 		if slices.Contains(c.deployment.Reservations, placement.Reservation{Name: offer.Reservation, Zone: offer.Zone, Machine: offer.Machine, Bound: true}) {
 			instance.Scheduling.ProvisioningModel = new("RESERVATION_BOUND")
 		}
-	case placement.Spot, placement.OnDemand:
+	case placement.OnDemand:
+		// By default it would take any open reservation that fits, another team's too, and could not use preemptible quota.
+		instance.ReservationAffinity = &computepb.ReservationAffinity{ConsumeReservationType: new("NO_RESERVATION")}
+	case placement.Spot:
 	}
 }
 

@@ -59,14 +59,19 @@ func (c *Client) history(ctx context.Context, ref provider.Ref) (job.History, er
 	return historyOf(ops), nil
 }
 
-// runLimitDelete is the system event of maxRunDuration.
-const runLimitDelete = "compute.instances.deferredDelete"
+// The system events that say more than that the VM has ended.
+const (
+	// runLimitDelete is that of maxRunDuration.
+	runLimitDelete = "compute.instances.deferredDelete"
+	hostError      = "compute.instances.hostError"
+	maintenance    = "compute.instances.terminateOnHostMaintenance"
+)
 
 var causes = map[string]string{
-	"compute.instances.hostError":                  "the VM's host failed",
-	"compute.instances.terminateOnHostMaintenance": "the VM was stopped for host maintenance",
-	"compute.instances.guestTerminate":             "the VM powered itself off",
-	runLimitDelete:                                 "the VM reached Compute's run limit",
+	hostError:                          "the VM's host failed",
+	maintenance:                        "the VM was stopped for host maintenance",
+	"compute.instances.guestTerminate": "the VM powered itself off",
+	runLimitDelete:                     "the VM reached Compute's run limit",
 }
 
 func historyOf(ops []*computepb.Operation) job.History {
@@ -85,6 +90,10 @@ func historyOf(ops []*computepb.Operation) job.History {
 		switch {
 		case kind == "compute.instances.preempted":
 			h.PreemptedAt = parseTime(op.GetInsertTime())
+		case kind == hostError:
+			h.HostFailed = true
+		case kind == maintenance:
+			h.Maintenance = true
 		case kind != "delete" && kind != runLimitDelete:
 		case op.GetStatus() != computepb.Operation_DONE:
 			h.Deleting = true

@@ -18,10 +18,13 @@ import (
 // an operation that was accepted with 200. Text is matched only where no code tells the cases apart.
 
 var (
-	zeroLimitText       = regexp.MustCompile(`Limit: 0(\.0)?\b(?:[^.]|\.\s|\.$|$)`)
-	quotaText           = regexp.MustCompile(`Quota '(\w+)' exceeded\.\s+Limit: ([1-9]\d{0,8})\b`)
-	fullReservationText = regexp.MustCompile(`(?i)reservations? .*(available resources|insufficient capacity)`)
-	noticeText          = regexp.MustCompile(`(?i)preemption.?notice`)
+	zeroLimitText = regexp.MustCompile(`Limit: 0(\.0)?\b(?:[^.]|\.\s|\.$|$)`)
+	quotaText     = regexp.MustCompile(`Quota '(\w+)' exceeded\.\s+Limit: ([1-9]\d{0,8})\b`)
+	noRoomText    = regexp.MustCompile(`(?i)reservations? .*available resources|sufficient capacity`)
+	// Unlike a rate limit, which Google also calls a quota and answers with 429.
+	overQuotaText = regexp.MustCompile(`QUOTA_EXCEEDED|Quota '\w+' exceeded`)
+	recoveryText  = regexp.MustCompile(`(?i)host.?error.?timeout|recovery.?timeout`)
+	noticeText    = regexp.MustCompile(`(?i)preemption.?notice`)
 )
 
 func httpStatus(err error) int {
@@ -55,6 +58,8 @@ func quotaIn(message string) job.Quota {
 		return job.Quota{Unit: job.QuotaCPUs, Limit: limit}
 	case strings.Contains(name, "LOCAL_SSD"):
 		return job.Quota{Unit: job.QuotaSSDGB, Limit: limit}
+	case name == "SSD_TOTAL_GB" || name == "HDB_TOTAL_GB":
+		return job.Quota{Unit: job.QuotaBootDiskGB, Limit: limit}
 	case name == "INSTANCES" || name == "IN_USE_ADDRESSES":
 		return job.Quota{Unit: job.QuotaVMs, Limit: limit}
 	default:
@@ -75,7 +80,7 @@ func insertFailure(err error) (job.Creation, error) {
 	case reply.Code == http.StatusConflict:
 		// Names are never reused, so an earlier delivery made this VM. The next look finds it.
 		return job.Creation{}, nil
-	case reason("quotaExceeded"):
+	case reason("quotaExceeded"), overQuotaText.MatchString(reply.Message):
 		return refused(job.RefusedQuota, reply.Message), nil
 	case reason("ZONE_RESOURCE_POOL_EXHAUSTED", "ZONE_RESOURCE_POOL_EXHAUSTED_WITH_DETAILS"):
 		return refused(job.RefusedStockout, reply.Message), nil
@@ -94,7 +99,7 @@ func kindOfInvalid(message string) job.RefusalKind {
 	switch {
 	case noticeText.MatchString(message):
 		return job.RefusedNotice
-	case fullReservationText.MatchString(message):
+	case noRoomText.MatchString(message):
 		return job.RefusedStockout
 	case strings.Contains(message, "/global/images/"):
 		return job.RefusedImage
@@ -138,7 +143,7 @@ func insertOf(op *computepb.Operation) job.Creation {
 func kindOfFailed(op *computepb.Operation) job.RefusalKind {
 	for _, e := range op.GetError().GetErrors() {
 		switch code, message := e.GetCode(), e.GetMessage(); {
-		case strings.Contains(code, "RESOURCE_POOL_EXHAUSTED"), strings.Contains(code, "IP_SPACE_EXHAUSTED"), fullReservationText.MatchString(message):
+		case strings.Contains(code, "RESOURCE_POOL_EXHAUSTED"), strings.Contains(code, "IP_SPACE_EXHAUSTED"), noRoomText.MatchString(message):
 			return job.RefusedStockout
 		case code == "QUOTA_EXCEEDED":
 			return job.RefusedQuota

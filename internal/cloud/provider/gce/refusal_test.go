@@ -2,6 +2,7 @@ package gce
 
 import (
 	"encoding/json"
+	"io"
 	"net/http"
 	"net/http/httptest"
 	"strings"
@@ -11,6 +12,7 @@ import (
 	"cloud.google.com/go/compute/apiv1/computepb"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"google.golang.org/api/googleapi"
 	"google.golang.org/protobuf/encoding/protojson"
 
 	"mayfly.dev/mayfly/internal/cloud/cloudapi"
@@ -71,7 +73,8 @@ func TestAQuotasLimitIsReadWithItsUnit(t *testing.T) {
 		"Quota 'GPUS_PER_GPU_FAMILY' exceeded.  Limit: 16.0 in region r.": {Unit: job.QuotaGPUs, Limit: 16},
 		"Quota 'CPUS_ALL_REGIONS' exceeded. Limit: 32.0 globally.":        {Unit: job.QuotaCPUs, Limit: 32},
 		"Quota 'IN_USE_ADDRESSES' exceeded.  Limit: 8.0 in region r.":     {Unit: job.QuotaVMs, Limit: 8},
-		"Quota 'SSD_TOTAL_GB' exceeded.  Limit: 500.0 in region r.":       {},
+		"Quota 'SSD_TOTAL_GB' exceeded.  Limit: 500.0 in region r.":       {Unit: job.QuotaBootDiskGB, Limit: 500},
+		"Quota 'SUBNETWORKS' exceeded.  Limit: 100.0 globally.":           {},
 	} {
 		assert.Equal(t, want, refused(job.RefusedQuota, message).Refusal.Quota, message)
 	}
@@ -109,4 +112,46 @@ func TestHistoryFindsAPreemption(t *testing.T) {
 	op := &computepb.Operation{}
 	require.NoError(t, protojson.Unmarshal(sample.Google(t, "op-system-preempted"), op))
 	assert.Equal(t, job.History{PreemptedAt: time.Date(2026, 11, 2, 20, 0, 0, 456e6, time.UTC)}, historyOf([]*computepb.Operation{op}))
+}
+
+func TestRefusalsThatOnlyTheirWordsTell(t *testing.T) {
+	for message, c := range map[string]struct {
+		code int
+		want job.RefusalKind
+	}{
+		"Reservation r does not have sufficient capacity for the requested resources.": {http.StatusBadRequest, job.RefusedStockout},
+		"Zone does not currently have sufficient capacity for the requested resources": {http.StatusBadRequest, job.RefusedStockout},
+		"Quota 'NVIDIA_L4_GPUS' exceeded.  Limit: 1.0 in region r.":                    {http.StatusTooManyRequests, job.RefusedQuota},
+		"QUOTA_EXCEEDED": {http.StatusTooManyRequests, job.RefusedQuota},
+		"Quota exceeded for quota metric 'Queries' and limit 'Queries per minute'": {http.StatusTooManyRequests, ""},
+	} {
+		insert, err := insertFailure(&googleapi.Error{Code: c.code, Message: message})
+		assert.Equal(t, c.want, insert.Refusal.Kind, message)
+		assert.Equal(t, c.want == "", err != nil, message)
+	}
+}
+
+func TestAVMGoesWithoutRecoverySettingsThatAreRefused(t *testing.T) {
+	bodies := make(chan string, 9)
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		body, _ := io.ReadAll(r.Body)
+		if r.Method == http.MethodPost {
+			bodies <- string(body)
+		}
+		if strings.Contains(string(body), "hostErrorTimeoutSeconds") {
+			http.Error(w, `{"error": {"code": 400, "message": "Invalid value for field 'resource.scheduling.hostErrorTimeoutSeconds'"}}`, http.StatusBadRequest)
+			return
+		}
+		_, _ = io.WriteString(w, `{"name": "op"}`)
+	}))
+	defer server.Close()
+	client, err := NewClient(t.Context(), cloudapi.WithToken(server.URL, "token"),
+		protocol.Deployment{Name: "test", Project: "p", Templates: map[string]map[string]string{"us-central1": {"": "template"}}})
+	require.NoError(t, err)
+	insert, err := client.Create(t.Context(), provider.Request{Offer: request.Offer, Machine: placement.Machine{LocalSSDGB: 375}})
+	require.NoError(t, err)
+	assert.Equal(t, job.Creation{Handle: "op"}, insert)
+	require.Len(t, bodies, 2)
+	assert.Regexp(t, `"localSsdRecoveryTimeout": ?\{"seconds": ?"0"\}`, <-bodies)
+	assert.NotContains(t, <-bodies, "localSsdRecoveryTimeout")
 }

@@ -12,6 +12,7 @@ import (
 	"mayfly.dev/mayfly/internal/laptop/cli/app"
 	"mayfly.dev/mayfly/internal/laptop/cli/flags"
 	"mayfly.dev/mayfly/internal/localcloud"
+	"mayfly.dev/mayfly/internal/localcloud/compute"
 	"mayfly.dev/mayfly/internal/localcloud/fault"
 	"mayfly.dev/mayfly/internal/localcloud/guest/gpu"
 )
@@ -19,24 +20,31 @@ import (
 func preemptCommand(a *app.App) *cobra.Command {
 	var notice flags.Duration
 	var node int
+	var cause string
 	cmd := &cobra.Command{
-		Use:     "preempt ID",
-		Short:   "Take a job's Spot VM away",
-		Example: "  mayfly local preempt train-1 --notice 30s\n  mayfly local preempt train-1 --notice 0s     a power cut",
-		Args:    flags.Takes("ID"),
+		Use:   "preempt ID",
+		Short: "Take a job's VM away",
+		Example: "  mayfly local preempt train-1 --notice 30s\n  mayfly local preempt train-1 --notice 0s     a power cut\n" +
+			"  mayfly local preempt train-1 --cause maintenance",
+		Args: flags.Takes("ID"),
 		RunE: onLocal(a, func(ctx context.Context, cloud localcloud.Client, args []string) error {
-			done, err := cloud.Preempt(ctx, localcloud.Preemption{JobID: args[0], Node: node, Notice: notice.Value})
+			done, err := cloud.Preempt(ctx, localcloud.Preemption{JobID: args[0], Node: node, Cause: compute.Mishap(cause), Notice: notice.Value})
 			if err != nil {
 				return err
 			}
 			if a.JSON {
 				return a.PrintJSON(done)
 			}
-			a.Say("Preempted %s.", done.VM)
+			if done.Cause == compute.Preemption {
+				a.Say("Preempted %s.", done.VM)
+			} else {
+				a.Say("Began a %s event on %s.", done.Cause, done.VM)
+			}
 			return nil
 		}),
 	}
-	cmd.Flags().Var(&notice, "notice", "the warning that the VM gets; 0s is a power cut (default the VM's own, 2m)")
+	cmd.Flags().Var(&notice, "notice", "the warning that the VM gets; 0s is a power cut (default the VM's own: 2m, or 1h for maintenance)")
+	cmd.Flags().StringVar(&cause, "cause", string(compute.Preemption), "preemption, which needs a Spot VM, maintenance or host-error")
 	cmd.Flags().IntVar(&node, "node", 0, "the VM's rank `N` in the job or, in an array, its lane")
 	return cmd
 }
