@@ -1,6 +1,6 @@
 locals {
   # Compute refuses the policy for N1 and E2.
-  compact_families = ["a2-highgpu", "a2-megagpu", "a2-ultragpu", "a3-highgpu", "a3-megagpu", "g2-standard"]
+  compact_families = ["a2-highgpu", "a2-megagpu", "a2-ultragpu", "a3-highgpu", "a3-megagpu", "g2-standard", "g4-standard"]
 
   # A policy draws all its VMs together, so those that cannot be neighbours do not share one.
   placements = flatten([

@@ -48,7 +48,7 @@ func (h handler) parse(ctx context.Context, message events.Message) (spec.Job, e
 	parsed, err := spec.Parse(message.Data, spec.Options{Market: h.Policy.Market, AnyPrice: true})
 	parsed.ID = cmp.Or(parsed.ID, protocol.DefaultID(message.ID))
 	capped := h.Deployment.Caps.Any() || h.Deployment.Caps.LabelRequired
-	if err != nil || (!parsed.DependsOnPrices() && !capped) {
+	if err != nil || (!parsed.DependsOnPrices(h.Policy.Market) && !capped) {
 		return parsed, err
 	}
 	h.market().LoadPrices(ctx)

@@ -1,6 +1,7 @@
 package localcloud
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"net/http"
@@ -144,7 +145,7 @@ func templateFor(name string, machine placement.Machine, region string) *compute
 			DiskSizeGb: new(int64(bootDiskGB)),
 			InitializeParams: &computepb.AttachedDiskInitializeParams{
 				SourceImage: new(fmt.Sprintf("projects/%s/global/images/family/mayfly", project)),
-				DiskType:    new("pd-balanced"), DiskSizeGb: new(int64(bootDiskGB)),
+				DiskType:    new(cmp.Or(machine.BootDisk, "pd-balanced")), DiskSizeGb: new(int64(bootDiskGB)),
 			},
 		}},
 		NetworkInterfaces: []*computepb.NetworkInterface{{

@@ -20,8 +20,16 @@ run "templates" {
   }
 
   assert {
-    condition     = contains(keys(output.names["us-central1"]), "a3-highgpu") && keys(output.names["europe-west2"]) == ["e2-standard", "g2-standard"]
+    condition     = contains(keys(output.names["us-central1"]), "a3-highgpu") && keys(output.names["europe-west2"]) == ["e2-standard", "g2-standard", "g4-standard"]
     error_message = "A region needs a template for each family that it sells, and no other."
+  }
+
+  assert {
+    condition = alltrue([
+      for key, t in google_compute_instance_template.this :
+      t.disk[0].disk_type == (contains(["a3-ultragpu", "a4-highgpu", "g4-standard"], basename(key)) ? "hyperdisk-balanced" : "pd-balanced")
+    ])
+    error_message = "The newest families boot only from Hyperdisk, which the oldest refuse."
   }
 
   assert {
@@ -48,8 +56,8 @@ run "templates" {
   }
 
   assert {
-    condition     = alltrue([for t in google_compute_instance_template.this : one(t.disk).disk_type == "pd-balanced" && one(t.network_interface).nic_type == "GVNIC"])
-    error_message = "A3 would refuse the disk or the interface."
+    condition     = alltrue([for t in google_compute_instance_template.this : one(t.network_interface).nic_type == "GVNIC"])
+    error_message = "A3, A4 and G4 would refuse the interface."
   }
 
   assert {

@@ -42,3 +42,10 @@ func TestAMixFromTheDeploymentsOwnHistory(t *testing.T) {
 	}](t, c.Do("plan", "mix", "--json"))
 	assert.InDelta(t, 24, plan.Peak, 0)
 }
+
+func TestThePlannerKnowsGPUsThatAreOnlyBought(t *testing.T) {
+	c := newCloud(t)
+	assert.Regexp(t, `(?s)L40S:1 +1 +48 .*Google does not rent it out.*Left out: A10 \(no fp8\), A100 \(no fp8\)`,
+		c.Do("plan", "gpu", "--parameters", "20B", "--precision", "fp8"))
+	assert.Regexp(t, `--kw +0.625 \(default\)`, c.Do("plan", "buy", "--gpu", "l40s", "--rate", "1.5", "--hardware", "12,000"))
+}

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"log/slog"
 	"maps"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -60,7 +61,7 @@ func (k Keeper) Current() (placement.Market, bool) {
 func (k Keeper) LoadPrices(ctx context.Context) {
 	now := k.Now()
 	cached := k.Prices.Load()
-	if cached != nil && (now.Before(cached.Value.DueAt) || now.Before(cached.rereadAt)) {
+	if cached != nil && (!k.due(cached.Value, now) || now.Before(cached.rereadAt)) {
 		return
 	}
 	stored, err := store.Load[placement.Prices](ctx, k.Control, protocol.PricesName)
@@ -76,7 +77,7 @@ func (k Keeper) LoadPrices(ctx context.Context) {
 func (k Keeper) RefreshPrices(ctx context.Context) {
 	k.LoadPrices(ctx)
 	old, now := k.Prices.Load(), k.Now()
-	if old == nil || now.Before(old.Value.DueAt) {
+	if old == nil || !k.due(old.Value, now) {
 		return
 	}
 	prices := placement.Prices{Version: protocol.Version, AsOf: old.Value.AsOf, DueAt: now.Add(priceRetry), Spot: map[string]float64{}}
@@ -86,8 +87,13 @@ func (k Keeper) RefreshPrices(ctx context.Context) {
 		k.Log.Warn("some prices were not refreshed", "refreshed", len(fresh), "error", err)
 	}
 	maps.Copy(prices.Spot, fresh)
+	prices.Missing = k.lacking(prices)
 	if len(fresh) > 0 {
-		prices.AsOf, prices.DueAt = now, now.Add(priceLife)
+		prices.AsOf = now
+	}
+	// A machine without any price cannot be used, so a failure that may have caused that is soon tried again.
+	if len(fresh) > 0 && (err == nil || len(prices.Missing) == 0) {
+		prices.DueAt = now.Add(priceLife)
 	}
 	generation, err := store.WriteJSON(ctx, k.Control, protocol.PricesName, prices, old.Generation)
 	if errors.Is(err, store.ErrConflict) {
@@ -101,33 +107,56 @@ func (k Keeper) RefreshPrices(ctx context.Context) {
 	k.Prices.Store(&cachedPrices{Stored: store.Stored[placement.Prices]{Value: prices, Generation: generation}})
 }
 
-func (k Keeper) askPrices(ctx context.Context) (map[string]float64, error) {
-	type listed struct {
-		machine, region string
-		listPrice       float64
+// due is also true if a new release or a new region has brought a machine that only Google has a price for.
+func (k Keeper) due(prices placement.Prices, now time.Time) bool {
+	neverAsked := func(key string) bool { return !slices.Contains(prices.Missing, key) }
+	return !now.Before(prices.DueAt) || (!prices.AsOf.IsZero() && slices.ContainsFunc(k.lacking(prices), neverAsked))
+}
+
+// lacking returns the keys that have a Spot price neither among these nor in the catalog.
+func (k Keeper) lacking(prices placement.Prices) (keys []string) {
+	for _, l := range k.listings() {
+		if l.machine.Regions[l.region].Spot == 0 && prices.Spot[l.key()] == 0 {
+			keys = append(keys, l.key())
+		}
 	}
-	var all []listed
-	for _, machine := range k.Market.Catalog.Machines {
+	return keys
+}
+
+// listed is a machine in a region.
+type listed struct {
+	machine *placement.Machine
+	region  string
+}
+
+func (l listed) key() string { return placement.PriceKey(l.machine.Type, l.region) }
+
+// listings returns those that Google can be asked about. It has no price history for GPUs that are attached to a machine.
+func (k Keeper) listings() (all []listed) {
+	for i, machine := range k.Market.Catalog.Machines {
 		for _, region := range k.Market.Regions {
-			// Google has no price history for GPUs that are attached to a machine.
-			if listing, sold := machine.Regions[region]; sold && !machine.AttachGPUs {
-				all = append(all, listed{machine.Type, region, listing.ListPrice()})
+			if len(machine.Regions[region].Zones) > 0 && !machine.AttachGPUs {
+				all = append(all, listed{&k.Market.Catalog.Machines[i], region})
 			}
 		}
 	}
+	return all
+}
+
+func (k Keeper) askPrices(ctx context.Context) (map[string]float64, error) {
 	var mu sync.Mutex
 	prices := map[string]float64{}
-	err := parallel.Each(all, func(l listed) error {
-		usd, err := k.Provider.SpotPrice(ctx, l.machine, l.region)
+	err := parallel.Each(k.listings(), func(l listed) error {
+		usd, err := k.Provider.SpotPrice(ctx, l.machine.Type, l.region)
 		if err != nil || usd == 0 {
 			return err
 		}
-		if usd < leastOfList*l.listPrice || usd > mostOfList*l.listPrice {
-			return fmt.Errorf("$%g an hour cannot be the Spot price of %s, which lists at $%g", usd, l.machine, l.listPrice)
+		if list := l.machine.RoughPrice(l.region); usd < leastOfList*list || usd > mostOfList*list {
+			return fmt.Errorf("$%g an hour cannot be the Spot price of %s, which lists at $%g", usd, l.machine.Type, list)
 		}
 		mu.Lock()
 		defer mu.Unlock()
-		prices[placement.PriceKey(l.machine, l.region)] = usd
+		prices[l.key()] = usd
 		return nil
 	})
 	return prices, err

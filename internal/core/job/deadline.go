@@ -35,6 +35,9 @@ func (r *Base) deadlineAt() time.Time { return r.SubmittedAt.Add(time.Duration(r
 
 func (d *decider) outlook(ranked []placement.Estimate) outlook {
 	o := outlook{left: d.WorkLeft(), start: d.Workload(d.timing()).Restart}
+	if len(ranked) > 0 {
+		o.start += d.timing().SlowStarts[ranked[0].Machine]
+	}
 	o.atRisk = min(d.longestUnsaved(), o.left)
 	if i := slices.IndexFunc(ranked, func(e placement.Estimate) bool { return e.Capacity == placement.OnDemand && !d.barred(e) }); i >= 0 {
 		o.fallback, o.start = &ranked[i], ranked[i].Start

@@ -137,12 +137,16 @@ func (d *decider) startAttempt(l *Launch) {
 	d.Attempts = append(d.Attempts, a)
 }
 
+func (d *decider) bootTimeout(l *Launch) time.Duration {
+	return d.policy.BootTimeout + d.timing().SlowStarts[l.Machine]
+}
+
 // followBoot watches a launch that nobody has claimed. To give it up, the controller must win its claim.
 func (d *decider) followBoot(l *Launch) {
 	switch {
 	case l.Retired != "" || l.Refusal.Kind != "" || l.Preempted || d.CancelRequested:
 	case !l.gotVM() && d.now.After(l.ExpiresAt):
-	case l.gotVM() && d.silentTooLong(l, l.StartedAt, d.policy.BootTimeout):
+	case l.gotVM() && d.silentTooLong(l, l.StartedAt, d.bootTimeout(l)):
 	case d.grouped() && (d.othersFaltered(l) || d.keepsGroupWaiting(l)):
 	default:
 		return
@@ -173,7 +177,7 @@ func (d *decider) followVoid(l *Launch) {
 	default:
 		d.alert(AlertSilentAgent)
 		l.retire(fmt.Sprintf("the agent did not report within %s of boot; check the image and the worker account's access to the data bucket",
-			spec.Duration(d.policy.BootTimeout)))
+			spec.Duration(d.bootTimeout(l))))
 	}
 	if a := d.liveAttempt(l); a != nil {
 		d.endUnreported(l, a, History{})

@@ -89,6 +89,10 @@ func (d *decider) search() *Launch {
 	if len(ranked) == 0 && d.runner() != nil {
 		return nil // Whether the money is gone is judged once the attempt is over.
 	}
+	if len(ranked) == 0 && d.policy.Market.AwaitsPrices(d.Job.Need()) {
+		// It had a price when it was accepted, so the stored prices may only be unreadable for now.
+		s.Hopeful, s.Last = true, Refusal{Kind: RefusedZone, Message: "no price is known for it"}
+	}
 	for _, e := range d.round(ranked) {
 		if slices.Contains(s.Refused, e.Key()) || slices.Contains(s.Outgrown, e.Key()) {
 			continue
@@ -163,7 +167,7 @@ func (d *decider) launch(offer placement.Offer, life time.Duration) *Launch {
 		}
 		l.QueueWait = spec.Duration(max(wait, leastQueueWait).Truncate(time.Second))
 	}
-	l.ExpiresAt = d.now.Add(time.Duration(l.QueueWait) + d.policy.CreateTimeout)
+	l.ExpiresAt = d.now.Add(time.Duration(l.QueueWait) + d.policy.CreateTimeout + d.timing().SlowStarts[offer.Machine])
 	for l.Rank = range d.Job.VMs() {
 		l.Name = d.Node(l.ID()).VMName("").Short()
 		d.Launches = append(d.Launches, l)

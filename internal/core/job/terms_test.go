@@ -279,3 +279,22 @@ func TestAVMThatIsStillStartingKeepsItsMoneyAfterItIsGivenUp(t *testing.T) {
 	s.see(1, Sighting{VM: VM{State: VMStopped, StartedAt: s.now, StoppedAt: s.now.Add(2 * time.Minute)}, Agent: &Agent{Claim: Voided}})
 	assert.Positive(t, s.Record.cost(s.now))
 }
+
+func TestAJobWaitsForItsPrice(t *testing.T) {
+	s := newStory(t, spec.Job{GPU: spec.GPUs{{Model: "H200", Count: 8}}})
+	require.False(t, s.Record.State.Final(), s.Record.Message)
+	require.Empty(t, s.Record.Launches)
+
+	s.policy.Market.Prices.Spot = map[string]float64{"a3-ultragpu-8g/us-west1": 45}
+	s.after(s.policy.MaxBackoff)
+	assert.InDelta(t, 45, s.newest().USDPerHour, 0)
+	assert.InDelta(t, 45*s.Record.AllowedTime().Hours(), s.Record.CeilingUSD, 1)
+}
+
+func TestAnA4HasSixteenMinutesToStart(t *testing.T) {
+	s := newStory(t, spec.Job{GPU: spec.GPUs{{Model: "H200", Count: 8}, {Model: "B200", Count: 8}}})
+	s.policy.Market = placement.NewMarket("us-east1")
+	s.policy.Market.Prices.Spot = map[string]float64{"a4-highgpu-8g/us-east1": 40}
+	s.after(s.policy.MaxBackoff)
+	assert.Greater(t, s.newest().ExpiresAt.Sub(s.now), 16*time.Minute)
+}

@@ -29,7 +29,11 @@ type Machine struct {
 	GPUs        int    `json:"gpus"`
 	Accelerator string `json:"accelerator"`
 	// AttachGPUs is set where the machine type does not imply its GPUs.
-	AttachGPUs bool               `json:"attach_gpus"`
+	AttachGPUs bool `json:"attach_gpus"`
+	// NoOnDemand is set where Google sells the machine only as Spot, as flex-start or by reservation.
+	NoOnDemand bool `json:"no_on_demand"`
+	// BootDisk is the type of the boot disk where the machine refuses pd-balanced.
+	BootDisk   string             `json:"boot_disk"`
 	CPUs       int                `json:"cpus"`
 	MemoryGB   int                `json:"memory_gb"`
 	LocalSSDGB int                `json:"local_ssd_gb"`
@@ -37,17 +41,28 @@ type Machine struct {
 }
 
 // Listing is where in a region a machine is sold, and its prices in USD an hour.
-// A zero price means that it is not sold that way.
+// A zero price is one that is not known.
 type Listing struct {
 	Zones    []string `json:"zones"`
 	Spot     float64  `json:"spot"`
 	OnDemand float64  `json:"on_demand"`
-	// Flex is set only where there is no on-demand price to stand for it.
-	Flex float64 `json:"flex"`
+	Flex     float64  `json:"flex"`
+	// List is the price before any discount of a machine that is not sold on demand.
+	List float64 `json:"list"`
 }
 
 // ListPrice is the price before any discount, even if the machine is not sold on demand.
-func (l Listing) ListPrice() float64 { return cmp.Or(l.OnDemand, l.Flex) }
+func (l Listing) ListPrice() float64 { return cmp.Or(l.OnDemand, l.List) }
+
+// RoughPrice is the list price in a region or, if that is not known, the machine's highest price anywhere.
+// It gives the order of magnitude, and no limit may rest on it.
+func (m Machine) RoughPrice(region string) float64 {
+	var highest float64
+	for _, l := range m.Regions {
+		highest = max(highest, l.ListPrice(), l.Flex, l.Spot)
+	}
+	return cmp.Or(m.Regions[region].ListPrice(), highest)
+}
 
 //go:embed catalog.json
 var catalogJSON []byte

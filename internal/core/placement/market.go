@@ -60,6 +60,8 @@ type Prices struct {
 	DueAt time.Time `json:"due_at"`
 	// Spot holds USD an hour by PriceKey.
 	Spot map[string]float64 `json:"spot,omitempty"`
+	// Missing holds the keys that Google was asked about in vain, where the catalog has no price either.
+	Missing []string `json:"missing,omitempty"`
 }
 
 // PriceKey names a machine in a region.
@@ -73,17 +75,19 @@ func (m Market) PricesAsOf() string {
 	return m.Prices.AsOf.Format(time.DateOnly)
 }
 
+// price is zero if it is not known.
 func (m Market) price(machine Machine, region string, capacity Capacity) (usdPerHour float64, sold bool) {
 	listing := machine.Regions[region]
 	switch capacity {
 	case Reserved:
 		sold = true
 	case Spot:
-		usdPerHour, sold = cmp.Or(m.Prices.Spot[PriceKey(machine.Type, region)], listing.Spot), listing.Spot > 0
+		usdPerHour, sold = cmp.Or(m.Prices.Spot[PriceKey(machine.Type, region)], listing.Spot), true
 	case Flex:
-		usdPerHour, sold = listing.ListPrice(), machine.GPUs > 0
+		// Flex-start never costs more than the list price, so a budget is safe with that.
+		usdPerHour, sold = cmp.Or(listing.Flex, listing.ListPrice()), machine.GPUs > 0
 	case OnDemand:
-		usdPerHour, sold = listing.OnDemand, listing.OnDemand > 0
+		usdPerHour, sold = listing.OnDemand, !machine.NoOnDemand
 	}
 	for _, rate := range m.Rates {
 		if rate.Machine != machine.Type || rate.Capacity != capacity {
@@ -112,6 +116,8 @@ func (m Market) OnDemandUSDPerHour(machine Machine, offer Offer) float64 {
 type Timing struct {
 	// Restart is from asking for a VM to the command running, unless the job has been seen to take longer.
 	Restart time.Duration
+	// SlowStarts holds what comes on top of Restart for some machine types.
+	SlowStarts map[string]time.Duration
 	// Margin is kept before a deadline, for a sweep, a notice, refusals and delays.
 	Margin time.Duration
 	// Save is kept before a VM's run limit, half for the job to write a checkpoint and half for the upload.
@@ -128,6 +134,18 @@ type Timing struct {
 var GoogleTiming = Timing{
 	Restart: 10 * time.Minute, Margin: 20 * time.Minute, Save: 5 * time.Minute, Overrun: time.Minute, NoticeDelay: 2 * time.Minute,
 	MaintenanceLeeway: 30 * time.Minute,
+	// An A4 may take 16 minutes to start.
+	SlowStarts: map[string]time.Duration{"a4-highgpu-8g": 6 * time.Minute},
+}
+
+// LeastSlowStart is what comes on top of Restart on the quickest of the choices.
+func (t Timing) LeastSlowStart(choices []Choice) (least time.Duration) {
+	for i, c := range choices {
+		if extra := t.SlowStarts[c.Machine]; i == 0 || extra < least {
+			least = extra
+		}
+	}
+	return least
 }
 
 // LeastBilled is the least that Compute bills a VM for.
@@ -149,7 +167,7 @@ func (t Timing) LeastUSD(o Offer) float64 { return t.USDFor(o, 0) }
 
 // USDFor is the price of a life that also has time for some work.
 func (t Timing) USDFor(o Offer, work time.Duration) float64 {
-	life := t.Restart + work + t.Save
+	life := t.Restart + t.SlowStarts[o.Machine] + work + t.Save
 	if o.Capacity == Flex {
 		life = max(life, leastFlexRunLimit)
 	}

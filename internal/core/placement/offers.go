@@ -92,8 +92,13 @@ func (m Machine) meets(gpus GPUs, need Need) bool {
 	return m.GPU == gpus.Model && m.GPUs == gpus.Count && m.CPUs >= need.CPUs && m.MemoryGB >= need.MemoryGB
 }
 
-// Offers returns everything that meets the need, by tier and then by price.
+// Offers returns everything that meets the need and has a price, by tier and then by price.
 func (m Market) Offers(need Need) []Choice {
+	return slices.DeleteFunc(m.Sold(need), func(c Choice) bool { return !c.Priced() })
+}
+
+// Sold is Offers with those that have no price, for the question of where a machine exists.
+func (m Market) Sold(need Need) []Choice {
 	var choices []Choice
 	for c, capacity := range need.Capacity {
 		if capacity == Reserved {

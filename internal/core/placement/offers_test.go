@@ -65,7 +65,7 @@ func TestAReservationComesFirstThenTheJobsPreferences(t *testing.T) {
 }
 
 func TestRegionsAndMaxPriceAreAbsolute(t *testing.T) {
-	need := Need{GPUs: oneH100.GPUs, Capacity: Capacities, Regions: []string{"us-central1", "europe-west9"}, MaxPrice: 6}
+	need := Need{GPUs: oneH100.GPUs, Capacity: Capacities, Regions: []string{"us-central1", "europe-west9"}, MaxPrice: 4.5}
 	assert.Equal(t, []string{"a3-highgpu-1g/europe-west9-c/spot"}, keysOf(NewMarket(Builtin().Regions()...).Offers(need)))
 }
 
@@ -90,13 +90,36 @@ func TestTheSmallestMachineThatFitsIsChosen(t *testing.T) {
 
 func TestCatalogIsPlausible(t *testing.T) {
 	for _, machine := range Builtin().Machines {
+		assert.Positive(t, machine.RoughPrice(""), "Google's prices for %s would all be taken for mistakes", machine.Type)
 		for region, listing := range machine.Regions {
-			require.NotEmpty(t, listing.Zones)
 			for _, zone := range listing.Zones {
 				assert.Equal(t, region, RegionOf(zone))
 			}
-			assert.Positive(t, listing.ListPrice(), "%s in %s", machine.Type, region)
-			assert.Greater(t, listing.Spot, listing.ListPrice()/10, "%s in %s is suspiciously cheap", machine.Type, region)
+			for _, usd := range []float64{listing.Spot, listing.Flex, listing.ListPrice()} {
+				if usd != 0 {
+					assert.Greater(t, usd, machine.RoughPrice("")/10, "%s in %s is suspiciously cheap", machine.Type, region)
+				}
+			}
+			assert.False(t, machine.NoOnDemand && listing.OnDemand > 0, "%s in %s", machine.Type, region)
 		}
 	}
+}
+
+func TestFlexStartCostsItsOwnPriceWhereThatIsKnown(t *testing.T) {
+	price := func(region string, gpus GPUs) float64 {
+		return NewMarket(region).Offers(Need{GPUs: []GPUs{gpus}, Capacity: []Capacity{Flex}})[0].USDPerHour
+	}
+	assert.InDelta(t, 4.79, price("us-central1", GPUs{"H100", 1}), 0)
+	assert.InDelta(t, 38.32, price("us-central1", GPUs{"H100", 8}), 0)
+	assert.InDelta(t, 88.49, price("us-west1", GPUs{"H100", 8}), 0, "elsewhere the list price is the upper bound")
+}
+
+func TestNoZoneNeedsGooglesApproval(t *testing.T) {
+	var zones []string
+	for _, c := range NewMarket("australia-southeast1", "europe-west1", "us-central1", "us-west1").Sold(Need{GPUs: []GPUs{{"H100", 8}}, Capacity: []Capacity{Spot}}) {
+		if c.Machine == "a3-megagpu-8g" {
+			zones = append(zones, c.Zone)
+		}
+	}
+	assert.Equal(t, []string{"us-central1-a", "us-central1-c", "us-west1-a", "us-west1-b"}, zones)
 }

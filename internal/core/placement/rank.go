@@ -68,7 +68,7 @@ func (m Market) estimate(choice Choice, w Workload, r reputation) Estimate {
 	}
 	starts, saves := 1+e.Preemptions, w.Left.Hours()/max(w.SaveEvery, time.Minute).Hours()
 	traffic := m.traffic(w, Run{Home: m.Regions[0], Region: choice.Region(), Starts: starts, Saves: saves})
-	e.Start = w.Restart + traffic.StartDelay
+	e.Start = w.Restart + m.Timing.SlowStarts[choice.Machine] + traffic.StartDelay
 	e.StartUSD = e.Start.Hours()*choice.USDPerHour + traffic.FirstStartUSD
 	e.RestartUSD = (starts*e.Start.Hours() + e.Preemptions*min(w.SaveEvery, w.Left).Hours()/2) * choice.USDPerHour
 	e.TransferUSD = traffic.TotalUSD

@@ -2,7 +2,9 @@ package planner
 
 import (
 	"flag"
+	"fmt"
 	"math"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -57,7 +59,7 @@ func TestMemoryForEachUse(t *testing.T) {
 func TestFitsHoldTheNeedAndComeCheapestFirst(t *testing.T) {
 	market := placement.WholeMarket()
 	for _, model := range market.Catalog.GPUModels() {
-		assert.True(t, model == placement.NoGPU || gpuMemory[model] > 0, "the memory of a %s", model)
+		assert.True(t, model == placement.NoGPU || CardOf(model).MemoryGB > 0, "the memory of a %s", model)
 	}
 	for need, expected := range map[float64][]string{9: {"H100:1g.10gb", "L4:1"}, 30: {"H100:3g.40gb", "L4:2", "A100:1"}, 1000: {"H100:8"}} {
 		fits := Fits(need, market, placement.Spot)
@@ -70,6 +72,43 @@ func TestFitsHoldTheNeedAndComeCheapestFirst(t *testing.T) {
 		assert.Subset(t, names, expected)
 	}
 	assert.Empty(t, Fits(1e9, market, placement.Spot))
+}
+
+func TestNoGPUIsProposedThatLacksThePrecision(t *testing.T) {
+	market := placement.WholeMarket()
+	proposed := func(precisions ...string) (models []string) {
+		for _, fit := range Fits(50, market, placement.Spot, precisions...) {
+			models = append(models, fit.GPU.Model)
+		}
+		for _, size := range Sizes(50, market, placement.Spot, precisions...) {
+			models = append(models, size.GPU.Model)
+		}
+		return models
+	}
+	withFP4 := []string{"B200", "RTX-PRO-6000"}
+	withFP8 := slices.Concat(withFP4, []string{"H100", "H200", "L4", "L40S"})
+	withBF16 := slices.Concat(withFP8, []string{"A10", "A100", "A100-80GB"})
+	assert.ElementsMatch(t, withFP4, proposed("fp4", "fp16"))
+	assert.ElementsMatch(t, withFP8, proposed("bf16", "fp8"))
+	assert.ElementsMatch(t, withBF16, proposed("bf16"))
+	assert.ElementsMatch(t, append(withBF16, "T4"), proposed("int4", "fp16"))
+}
+
+func TestAGPUWithoutAPriceIsSizedAndNotRanked(t *testing.T) {
+	described := func(capacity placement.Capacity, regions ...string) (lines []string) {
+		for _, size := range Sizes(200, placement.NewMarket(regions...), capacity, "bf16") {
+			lines = append(lines, fmt.Sprintf("%d × %s: %s", size.Nodes, size.GPU, size.Why))
+		}
+		return lines
+	}
+	assert.Equal(t, []string{"2 × A10:8: Google does not rent it out", "1 × L40S:8: Google does not rent it out"}, described(placement.Spot, "us-central1"))
+	assert.Contains(t, described(placement.OnDemand, "us-central1"), "1 × B200:8: Google does not sell it as on-demand")
+	assert.Subset(t, described(placement.Spot, "us-west1"), []string{
+		"1 × H200:8: the catalog has no spot price for it in these regions", "1 × B200:8: no region of this deployment has it",
+	})
+	for _, fit := range Fits(200, placement.NewMarket("us-west1"), placement.Spot) {
+		assert.Positive(t, fit.USDPerHour, fit.GPU)
+	}
 }
 
 // bruteForce tries every number of reserved GPUs and, hour by hour, every number on Spot.

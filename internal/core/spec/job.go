@@ -90,7 +90,9 @@ func (j Job) Need() placement.Need {
 }
 
 // DependsOnPrices reports whether a change of prices can make the job invalid.
-func (j Job) DependsOnPrices() bool { return j.MaxPrice > 0 || j.Budget > 0 }
+func (j Job) DependsOnPrices(market placement.Market) bool {
+	return j.MaxPrice > 0 || j.Budget > 0 || market.AwaitsPrices(j.Need())
+}
 
 // JSON returns the job as a document that Parse accepts.
 func (j Job) JSON() []byte { return compactJSON(j) }

@@ -70,8 +70,11 @@ func sliceChoices() (choices []string) {
 
 func noSuchSlice(gpu GPU) string {
 	why := fmt.Sprintf("%s has no MIG profile %s", gpu.Model, gpu.Profile)
-	if strings.HasPrefix(gpu.Model, "A100") {
+	switch {
+	case strings.HasPrefix(gpu.Model, "A100"):
 		why = "an A100 in a VM needs a reboot to enter MIG mode, so Mayfly does not slice it"
+	case gpu.Model != placement.SlicedGPU:
+		why = fmt.Sprintf("Mayfly slices only the %s, not the %s", placement.SlicedGPU, gpu.Model)
 	}
 	return why + "; choose from " + strings.Join(sliceChoices(), ", ")
 }

@@ -151,7 +151,7 @@ func TestMistakesAreNamedWithTheirLine(t *testing.T) {
 		"run: x\nidle: -1ns":                   `is out of range`,
 		"run: x\nid:":                          "line 2: id: a value is missing",
 		"run: x\nid: My Job":                   `such as "my-job"`,
-		"run: x\ngpu: V100":                    "choose from A100, A100-80GB, H100, L4, T4, none",
+		"run: x\ngpu: V100":                    "choose from A100, A100-80GB, B200, H100, H200, L4, RTX-PRO-6000, T4, none",
 		"run: x\ngpu: H100:0":                  "choose from H100:1",
 		"run: x\ntimeout: 30":                  "give a unit",
 		"run: x\ntimeout: 0s":                  "out of range",

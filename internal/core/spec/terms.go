@@ -13,23 +13,32 @@ import (
 
 // checkTerms refuses a job that could not be bought as it asks, and names the nearest choice that could.
 func (d *decoder) checkTerms() {
-	d.checkTimes()
-	d.checkIdle()
-	need := d.job.Need()
+	market, need := d.opts.Market, d.job.Need()
 	need.MaxPrice = 0
-	offers := d.opts.Market.Offers(need)
-	if len(offers) == 0 {
+	sold := market.Sold(need)
+	d.checkTimes(Duration(market.Timing.Restart + market.Timing.LeastSlowStart(sold)))
+	d.checkIdle()
+	if len(sold) == 0 {
 		d.explainNoOffer(need)
 		return
 	}
-	fallbacks := slices.DeleteFunc(slices.Clone(offers), func(c placement.Choice) bool { return c.Capacity != placement.OnDemand })
 	reliesOnFallback := d.job.Deadline > 0 && slices.Contains(need.Capacity, placement.OnDemand)
-	if reliesOnFallback && len(fallbacks) == 0 {
-		d.fail(d.at["capacity"], "capacity: the deadline relies on on-demand, and %s; or remove on-demand, and accept that a stockout can make the job late",
-			d.noOnDemand())
+	if reliesOnFallback && len(onDemandOf(sold)) == 0 {
+		d.fail(d.at["capacity"], "capacity: the deadline relies on on-demand, and Google does not sell %s on demand; %s; "+
+			"or remove on-demand, and accept that a stockout can make the job late", d.job.WithDefaults().GPU, d.onDemandInstead())
 		return
 	}
 	if d.opts.AnyPrice {
+		return
+	}
+	offers := market.Offers(need)
+	fallbacks := onDemandOf(offers)
+	switch {
+	case len(offers) == 0:
+		d.explainNoPrice(sold)
+		return
+	case reliesOnFallback && len(fallbacks) == 0:
+		d.explainNoPrice(onDemandOf(sold))
 		return
 	}
 	lowest, vms := cheapest(offers), "one VM"
@@ -47,9 +56,28 @@ func (d *decoder) checkTerms() {
 	}
 }
 
-func (d *decoder) checkTimes() {
-	j, restart := d.job, Duration(d.opts.Market.Timing.Restart)
-	rounds := 1
+func onDemandOf(choices []placement.Choice) []placement.Choice {
+	return slices.DeleteFunc(slices.Clone(choices), func(c placement.Choice) bool { return c.Capacity != placement.OnDemand })
+}
+
+// explainNoPrice refuses a job whose cost nothing could limit. Without a deployment it cannot be known what has a price.
+func (d *decoder) explainNoPrice(unpriced []placement.Choice) {
+	if d.opts.Market.Hypothetical {
+		return
+	}
+	first := unpriced[0]
+	advice := fmt.Sprintf(`an operator can give Google's price in rates: {"machine_type": %q, "capacity": %q, "usd_per_hour": PRICE}`,
+		first.Machine, first.Capacity)
+	if first.Capacity == placement.Spot {
+		advice = "a deployment asks Google for Spot prices in its first minutes, so try again soon, or " + advice
+	}
+	d.fail(cmp.Or(d.at["gpu"], d.at["run"]), "gpu: no price is known for %s, so the job's cost would have no limit; %s",
+		strings.Join(placement.Summarise(unpriced), " or "), advice)
+}
+
+// checkTimes takes the least time that a VM needs to start.
+func (d *decoder) checkTimes(restart Duration) {
+	j, rounds := d.job, 1
 	if j.Tasks() > 0 {
 		rounds = (j.Tasks()-1)/j.WithDefaults().Parallel + 1
 	}
@@ -74,9 +102,12 @@ func describe(o placement.Offer) string {
 	return o.Machine + " as " + string(o.Capacity) + " in " + o.Region()
 }
 
-func (d *decoder) noOnDemand() string {
-	gpus := d.job.WithDefaults().GPU
-	return "Google does not sell " + gpus.String() + " on demand; choose " + GPU{Model: gpus[0].Model, Count: 8}.String()
+// onDemandInstead is for GPUs that are not sold on demand. Eight H100s are the nearest to all of those that are.
+func (d *decoder) onDemandInstead() string {
+	if d.job.WithDefaults().GPU[0].Model == "H100" {
+		return "choose H100:8"
+	}
+	return "add H100:8 to gpu"
 }
 
 // explainNoOffer blames the key that rules every machine out.
@@ -87,11 +118,11 @@ func (d *decoder) explainNoOffer(need placement.Need) {
 		return
 	}
 	need.Regions = nil
-	enabled := regionsOf(market.Offers(need))
+	enabled := regionsOf(market.Sold(need))
 	market.Regions = market.Catalog.Regions()
-	switch anywhere := regionsOf(market.Offers(need)); {
+	switch anywhere := regionsOf(market.Sold(need)); {
 	case len(anywhere) == 0 && slices.Contains(need.Capacity, placement.OnDemand):
-		d.fail(d.at["capacity"], "capacity: Google sells %s as spot or flex only; add spot, or choose %s:8", gpus, gpus[0].Model)
+		d.fail(d.at["capacity"], "capacity: Google sells %s as spot or flex only; add spot, or %s", gpus, d.onDemandInstead())
 	case len(anywhere) == 0 && slices.Contains(need.Capacity, placement.Reserved):
 		d.fail(d.at["capacity"], "capacity: this deployment has no reservation with gpu %s; add spot, or have an operator list one in reservations", gpus)
 	case len(anywhere) == 0:

@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"mayfly.dev/mayfly/internal/core/placement"
 	"mayfly.dev/mayfly/internal/core/spec"
 )
 
@@ -29,19 +30,24 @@ func TestTermsAsPeopleTypeThem(t *testing.T) {
 
 func TestTermsThatCannotBeMetAreRefused(t *testing.T) {
 	for keys, want := range map[string]string{
-		"budget: 2,50":                   "not an amount",
-		"budget: 2.500":                  "thousands or cents",
-		"budget: -5":                     "not an amount",
-		"max_price: 0":                   "above zero",
-		"budget: 1e3":                    "not an amount",
-		"gpu: []":                        "a value is missing",
-		"gpu: [L4, H100:3]":              "no machine has",
-		"deadline: 36h":                  "add work",
-		"work: 1h\ndeadline: Friday":     "is a date",
-		"work: 30h\ntimeout: 24h":        "before its work",
-		"gpu: none\ncapacity: flex":      "flex is for machines with GPUs",
-		"gpu: L4\nregions: europe-west9": "choose from",
-		"work: 1h\ndeadline: 2h\ncapacity: [spot, on-demand]": "does not sell H100:1 on demand; choose H100:8",
+		"budget: 2,50":                         "not an amount",
+		"budget: 2.500":                        "thousands or cents",
+		"budget: -5":                           "not an amount",
+		"max_price: 0":                         "above zero",
+		"budget: 1e3":                          "not an amount",
+		"gpu: []":                              "a value is missing",
+		"gpu: [L4, H100:3]":                    "no machine has",
+		"deadline: 36h":                        "add work",
+		"work: 1h\ndeadline: Friday":           "is a date",
+		"work: 30h\ntimeout: 24h":              "before its work",
+		"gpu: none\ncapacity: flex":            "flex is for machines with GPUs",
+		"gpu: H200":                            "choose from H200:8",
+		"gpu: B200:1g.23gb":                    "slices only the H100",
+		"gpu: H200:8\ncapacity: on-demand":     "sells H200:8 as spot or flex only; add spot, or add H100:8 to gpu",
+		"gpu: B200:8\nwork: 1h\ndeadline: 75m": "a VM 16m to start",
+		"gpu: B200:8\nwork: 1h\ndeadline: 2h\ncapacity: [spot, on-demand]": "does not sell B200:8 on demand; add H100:8 to gpu",
+		"gpu: L4\nregions: europe-west9":                                   "choose from",
+		"work: 1h\ndeadline: 2h\ncapacity: [spot, on-demand]":              "does not sell H100:1 on demand; choose H100:8",
 	} {
 		_, err := parse("run: x\n"+keys, spec.Flags{})
 		assert.ErrorContains(t, err, want, keys)
@@ -62,4 +68,26 @@ func TestTheNearestChoiceWorks(t *testing.T) {
 		require.NotNil(t, found, err.Error())
 		valid(t, "run: x\n"+keys+found[1])
 	}
+}
+
+func TestAMachineWithoutAPriceIsNeverTakenForFree(t *testing.T) {
+	market := placement.NewMarket("us-east4", "asia-northeast1")
+	check := func(keys string) error {
+		_, err := spec.Parse([]byte("run: x\n"+keys), spec.Options{Market: market})
+		return err
+	}
+	require.ErrorContains(t, check("gpu: H200:8"), "no price is known for a3-ultragpu-8g as spot in us-east4")
+	require.ErrorContains(t, check("gpu: H200:8\nbudget: 1\nmax_price: 1"), "no price is known")
+	assert.NoError(t, check("gpu: [H200:8, H100:8]"))
+	assert.True(t, valid(t, "run: x\ngpu: H200:8").DependsOnPrices(market))
+
+	market.Prices.Spot = map[string]float64{"a3-ultragpu-8g/us-east4": 45, "g4-standard-48/asia-northeast1": 2}
+	assert.NoError(t, check("gpu: H200:8"))
+	require.ErrorContains(t, check("gpu: H200:8\nmax_price: 40"), "the cheapest is $45")
+	require.ErrorContains(t, check("gpu: H200:8\ncapacity: flex"), `{"machine_type": "a3-ultragpu-8g", "capacity": "flex"`)
+	require.ErrorContains(t, check("gpu: rtx-pro-6000\nregions: asia-northeast1\nwork: 1h\ndeadline: 2h\ncapacity: [spot, on-demand]"),
+		"no price is known for g4-standard-48 as on-demand")
+
+	market.Rates = []placement.Rate{{Machine: "a3-ultragpu-8g", Capacity: placement.Flex, USDPerHour: 50}}
+	assert.NoError(t, check("gpu: H200:8\ncapacity: flex"))
 }

@@ -104,9 +104,10 @@ func Advise(runs []protocol.Usage, rented Rented, market placement.Market) *Advi
 		return &Advice{"no GPU was seen to work: check that the program uses them, and set idle to stop such a run early", []Alternative{}}
 	case d.working == 1 && d.busyPercent < lightPercent:
 		finding = fmt.Sprintf("peak %.0f GB and %.0f %% busy", math.Ceil(d.peakGB), d.busyPercent)
-		fits = slices.DeleteFunc(planner.Fits(d.peakGB*headroom, market, rented.Capacity), func(f planner.Fit) bool {
-			// A T4 lacks bfloat16, so a program that ran on anything else may not run there at all.
-			return f.Nodes > 1 || f.GPU.Count > 1 || f.GPU.Model == "T4" || f.Sharers > rented.Sharers
+		// The program may count on bfloat16, and may be built with a CUDA that is too old for a Blackwell.
+		fits = slices.DeleteFunc(planner.Fits(d.peakGB*headroom, market, rented.Capacity, "bf16"), func(f planner.Fit) bool {
+			tooNew := planner.CardOf(f.GPU.Model).IsBlackwell() && !planner.CardOf(rented.Model).IsBlackwell()
+			return f.Nodes > 1 || f.GPU.Count > 1 || tooNew || f.Sharers > rented.Sharers
 		})
 	case d.working < d.held:
 		finding, fits = fmt.Sprintf("only %d of %d GPUs worked", d.working, d.held), fewer(d.working, rented, market)

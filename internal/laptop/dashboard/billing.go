@@ -113,7 +113,7 @@ func (book *rateBook) readBilling(ctx context.Context) (billing, error) {
 func (book *rateBook) price(row *billingRow) {
 	machine, _ := book.catalog.Machine(row.Type)
 	if row.Offer.Capacity == "" {
-		row.Offer.USDPerHour, row.Offer.GPUs = machine.Regions[placement.RegionOf(row.Zone)].ListPrice(), machine.GPUs
+		row.Offer.USDPerHour, row.Offer.GPUs = machine.RoughPrice(placement.RegionOf(row.Zone)), machine.GPUs
 	}
 	row.GPU, row.Bills = machine.GPU, !slices.Contains([]job.VMState{job.VMQueued, job.VMStarting, job.VMStopped}, row.VM.State)
 }

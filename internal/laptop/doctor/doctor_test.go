@@ -62,7 +62,7 @@ func TestMetricsAreComputes(t *testing.T) {
 	for _, machine := range placement.Builtin().Machines {
 		preemptible, standard := metricsOf(machine)
 		// Compute's definition has no name for these.
-		if machine.GPUs == 0 || standard.family == "NVIDIA_H100_MEGA" {
+		if machine.GPUs == 0 || standard.family == "NVIDIA_H100_MEGA" || machine.BootDisk != "" {
 			continue
 		}
 		assert.Contains(t, computepb.Quota_Metric_value, preemptible.name)

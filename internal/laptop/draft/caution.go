@@ -46,7 +46,7 @@ func (d Draft) leastUSD(offers []placement.Estimate, kinds ...placement.Capacity
 func (d Draft) onDemandAdvice() string {
 	need := d.Job.Need()
 	need.GPUs, need.Capacity, need.MaxPrice = need.GPUs[:1], []placement.Capacity{placement.OnDemand}, 0
-	if len(d.market.Offers(need)) == 0 {
+	if len(d.market.Sold(need)) == 0 {
 		return fmt.Sprintf("Google does not sell %s on demand.", d.Job.WithDefaults().GPU[0])
 	}
 	return "Add on-demand to capacity to rule that out."

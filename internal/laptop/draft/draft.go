@@ -87,7 +87,7 @@ func (p Drafter) check(ctx context.Context, s Source) (Draft, error) {
 	}
 	parsed, err := s.parse(spec.Options{Market: market, AnyPrice: true})
 	d := Draft{Job: parsed, market: market}
-	if err == nil && (p.ForPreview || parsed.DependsOnPrices()) {
+	if err == nil && (p.ForPreview || parsed.DependsOnPrices(market)) {
 		p.addConditions(ctx, &d)
 		_, err = s.Parse(d.market)
 	}

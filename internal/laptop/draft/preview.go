@@ -21,6 +21,8 @@ type Preview struct {
 	// Offers are in the order in which they would be tried.
 	Offers     []Offer `json:"offers"`
 	PricesAsOf string  `json:"prices_as_of"`
+	// Unpriced names what the job could use if its price were known.
+	Unpriced []string `json:"unpriced,omitempty"`
 	// MaxCostUSD is the budget, or else the ceiling that the controller holds the job to.
 	MaxCostUSD float64 `json:"max_cost_usd"`
 	Upload     *Upload `json:"upload"`
@@ -58,6 +60,7 @@ func (d Draft) Preview() (Preview, error) {
 	}
 	ranked, workload := d.rank()
 	p := Preview{Job: d.Job.WithDefaults(), PricesAsOf: d.market.PricesAsOf(), Workload: workload}
+	p.Unpriced = placement.Summarise(d.market.Unpriced(d.Job.Need()))
 	for _, e := range ranked {
 		p.Offers = append(p.Offers, Offer{e, reasonsFor(e, ranked[0], d)})
 		p.DearestUSDPerHour = max(p.DearestUSDPerHour, e.USDPerHour)

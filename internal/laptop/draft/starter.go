@@ -6,7 +6,7 @@ import (
 	"path/filepath"
 )
 
-const starterJob = `gpu: H100:1          # also H100:8, A100, L4, T4 or none
+const starterJob = `gpu: H100:1          # also H100:8, H200:8, B200:8, RTX-PRO-6000, A100, L4, T4 or none
 workdir: .           # uploaded, less credentials and what git or .mayflyignore ignores
 timeout: 1h
 # image: ghcr.io/acme/train:1.4    # else the command runs on the VM itself

@@ -22,8 +22,15 @@ type model struct {
 	capability float64
 }
 
-// ours are Mayfly's GPUs, from the smallest.
+// ours are the GPUs of Mayfly's that stand in for others, from the smallest.
 var ours = []model{{"T4", 16, turing}, {"L4", 24, 8.9}, {"A100", 40, ampere}, {"A100-80GB", 80, ampere}, {"H100", 80, hopper}}
+
+var (
+	// byEight come only by eight, so they stand in only where eight H100s are too small.
+	byEight = []model{{"H200", 141, hopper}, {"B200", 180, hopper}}
+	// rtxPro stands in for nothing, as it needs a newer CUDA than most images have and lacks Hopper's instructions.
+	rtxPro = model{"RTX-PRO-6000", 96, hopper}
+)
 
 // others are GPUs that Mayfly lacks, each with the generation that can stand in for it.
 var others = []model{
@@ -32,8 +39,8 @@ var others = []model{
 	{"A4000", 16, ampere}, {"A4500", 20, ampere}, {"A5000", 24, ampere}, {"A6000", 48, ampere}, {"L40", 48, ampere}, {"L40S", 48, ampere},
 	{"RTX3060", 12, ampere}, {"RTX3070", 8, ampere}, {"RTX3080", 12, ampere}, {"RTX3090", 24, ampere}, {"RTX4080", 16, ampere}, {"RTX4090", 24, ampere},
 	{"RTX5090", 32, ampere}, {"RTXA4000", 16, ampere}, {"RTXA5000", 24, ampere}, {"RTXA6000", 48, ampere}, {"RTX6000", 48, ampere},
-	{"RTX6000ADA", 48, ampere}, {"RTXPRO6000", 96, hopper},
-	{"H100NVL", 94, hopper}, {"GH200", 96, hopper}, {"H200", 141, hopper}, {"B200", 180, hopper}, {"GB200", 186, hopper}, {"B300", 288, hopper}, {"GB300", 288, hopper},
+	{"RTX6000ADA", 48, ampere},
+	{"H100NVL", 94, hopper}, {"GH200", 96, hopper}, {"GB200", 186, hopper}, {"B300", 288, hopper}, {"GB300", 288, hopper},
 	{"MI210", 64, ampere}, {"MI250", 128, ampere}, {"MI250X", 128, ampere}, {"MI300", 192, hopper}, {"MI300X", 192, hopper}, {"MI325X", 256, hopper}, {"MI355X", 288, hopper},
 }
 
@@ -82,11 +89,9 @@ func (w gpuWish) forEach(names []string) (wishes []gpuWish) {
 
 // resolve returns the least that one GPU must be. Suffixes such as -SXM do not matter.
 func (w gpuWish) resolve() (least model, known bool) {
-	name := strings.TrimPrefix(strings.TrimPrefix(strings.ToUpper(w.name), "NVIDIA-"), "TESLA-")
-	name = strings.NewReplacer("_", "-", "RTX-PRO-", "RTXPRO", "RTX-", "RTX").Replace(name)
-
-	all := slices.Concat(ours, others)
-	if i := slices.IndexFunc(all, func(m model) bool { return m.name == family(name) }); i >= 0 {
+	name := plainName(w.name)
+	all := slices.Concat(ours, byEight, []model{rtxPro}, others)
+	if i := slices.IndexFunc(all, func(m model) bool { return plainName(m.name) == family(name) }); i >= 0 {
 		least, known = all[i], true
 	}
 	if parts := memoryInName.FindStringSubmatch(name); parts != nil {
@@ -94,6 +99,12 @@ func (w gpuWish) resolve() (least model, known bool) {
 	}
 	least.memoryGB, least.capability = max(least.memoryGB, w.memoryGB), max(least.capability, w.capability)
 	return least, known || name == "" || least.memoryGB > 0
+}
+
+// plainName spells a GPU's name so that a dash comes only before a suffix.
+func plainName(name string) string {
+	name = strings.TrimPrefix(strings.TrimPrefix(strings.ToUpper(name), "NVIDIA-"), "TESLA-")
+	return strings.NewReplacer("_", "-", "RTX-PRO-", "RTXPRO", "RTX-", "RTX").Replace(name)
 }
 
 func (w gpuWish) isAMD() bool {

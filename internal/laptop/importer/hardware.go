@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"mayfly.dev/mayfly/internal/core/placement"
+	"mayfly.dev/mayfly/internal/core/planner"
 	"mayfly.dev/mayfly/internal/core/spec"
 )
 
@@ -72,7 +73,7 @@ var (
 	memoryPerCPU = map[string]int{"standard": 4, "highmem": 8, "highcpu": 1}
 	// otherMachines come with GPUs, and are not in the catalog. The second line's are AWS's.
 	otherMachines = map[string]string{
-		"a3-edgegpu-8g": "H100:8", "a3-ultragpu-8g": "H200:8", "a4-highgpu-8g": "B200:8", "a4x-highgpu-4g": "GB200:4",
+		"a3-edgegpu-8g": "H100:8", "a4x-highgpu-4g": "GB200:4",
 		"p3.2xlarge": "V100:1", "p3.8xlarge": "V100:4", "p3.16xlarge": "V100:8", "p4d.24xlarge": "A100:8", "p4de.24xlarge": "A100-80GB:8", "p5.48xlarge": "H100:8",
 	}
 )
@@ -146,8 +147,11 @@ func (c *conversion) chooseGPUs() {
 // standIn returns the GPUs that were asked for or, with a note, the nearest that are large enough.
 func (c *conversion) standIn(wish gpuWish, least model) spec.GPU {
 	totalGB, from := max(wish.totalGB, least.memoryGB*float64(wish.count)), nearest(least)
+	if gpu, found := c.asNamed(wish, least, totalGB); found {
+		return gpu
+	}
 	var enough spec.GPUs
-	for _, m := range ours[from:] {
+	for _, m := range slices.Concat(ours[from:], byEight) {
 		for _, count := range c.market.Catalog.GPUCounts(m.name) {
 			if count >= wish.count && m.memoryGB*float64(count) >= totalGB && m.capability >= min(least.capability, ours[from].capability) {
 				enough = append(enough, spec.GPU{Model: m.name, Count: count})
@@ -162,7 +166,7 @@ func (c *conversion) standIn(wish gpuWish, least model) spec.GPU {
 		c.note(wish.at, "Mayfly's GPUs are NVIDIA's, so replace any image and packages that are built for ROCm")
 	}
 	if len(enough) == 0 {
-		largest := ours[len(ours)-1]
+		largest := byEight[len(byEight)-1]
 		gpu := spec.GPU{Model: largest.name, Count: slices.Max(c.market.Catalog.GPUCounts(largest.name))}
 		c.note(wish.at, "no VM is as large as %s with its %gGB; %s has only %gGB, so the job may need more nodes", asked, totalGB, gpu, largest.memoryGB*float64(gpu.Count))
 		return gpu
@@ -175,12 +179,31 @@ func (c *conversion) standIn(wish gpuWish, least model) spec.GPU {
 		}
 	}
 	switch {
-	case ours[from].memoryGB < least.memoryGB:
+	case planner.CardOf(gpu.Model).MemoryGB < least.memoryGB:
 		c.note(wish.at, "%s became %s, which has as much memory only in all; the program must spread over the GPUs", asked, gpu)
 	case family(gpu.Model) != least.name || gpu.Count != wish.count:
 		c.note(wish.at, "%s became %s, the nearest that is large enough", asked, gpu)
 	}
 	return gpu
+}
+
+// asNamed gives one of the newest GPUs to a file that names it, unless that would more than double the count.
+func (c *conversion) asNamed(wish gpuWish, least model, totalGB float64) (spec.GPU, bool) {
+	named := func(m model) bool { return m.name == least.name && m.memoryGB >= least.memoryGB }
+	if !named(rtxPro) && !slices.ContainsFunc(byEight, named) {
+		return spec.GPU{}, false
+	}
+	for _, count := range c.market.Catalog.GPUCounts(least.name) {
+		gpu := spec.GPU{Model: least.name, Count: count}
+		if count < wish.count || count > 2*wish.count || least.memoryGB*float64(count) < totalGB || len(c.market.Sold(c.needOf(gpu))) == 0 {
+			continue
+		}
+		if count != wish.count {
+			c.note(wish.at, "%s:%d became %s, the nearest that is large enough", wish.name, wish.count, gpu)
+		}
+		return gpu, true
+	}
+	return spec.GPU{}, false
 }
 
 // needOf is the job's need with one alternative, on Spot, which every machine is sold as.
@@ -254,7 +277,7 @@ func (c *conversion) chooseRegions() {
 	need.MaxPrice = 0
 	var refused []regionWish
 	for _, wish := range c.wanted.regions {
-		if need.Regions = []string{wish.name}; len(c.market.Offers(need)) > 0 {
+		if need.Regions = []string{wish.name}; len(c.market.Sold(need)) > 0 {
 			c.job.Regions = appendNew(c.job.Regions, wish.name)
 		} else {
 			refused = append(refused, wish)

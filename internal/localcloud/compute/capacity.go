@@ -160,6 +160,9 @@ func (s *Service) capacityHistory(r *http.Request) (any, error) {
 	if !sold || machine.AttachGPUs || !isSpot(&pb.Scheduling{ProvisioningModel: new(request.GetInstanceProperties().GetScheduling().GetProvisioningModel())}) {
 		return nil, rest.Invalid("There is no Spot history for machine type '%s' in region '%s'.", machine.Type, r.PathValue("region"))
 	}
+	if listing.Spot == 0 {
+		return &pb.CapacityHistoryResponse{MachineType: &machine.Type}, nil // Google has a price, and none is made up here.
+	}
 	record := func(usd float64, age time.Duration) *pb.CapacityHistoryResponsePriceRecord {
 		nanos := int64(usd*1e9 + 0.5)
 		return &pb.CapacityHistoryResponsePriceRecord{

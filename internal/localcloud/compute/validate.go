@@ -61,7 +61,8 @@ func (s *Service) validate(instance *pb.Instance, zone string) (placement.Machin
 		checkDisks(instance.GetDisks(), machine, zone),
 		checkNetwork(instance.GetNetworkInterfaces(), machine, zone),
 		checkHostMaintenance(instance, machine),
-		s.checkScheduling(instance.GetScheduling(), listing),
+		checkSold(instance, machine),
+		s.checkScheduling(instance.GetScheduling()),
 		checkFlex(instance, machine),
 		s.checkReservation(instance, machine, zone),
 	)
@@ -95,6 +96,13 @@ func checkMetadata(metadata *pb.Metadata) error {
 	return nil
 }
 
+// These do not come from the catalog, so that a mistake there fails a test.
+var (
+	hyperdiskOnly = regexp.MustCompile(`^(a3-ultragpu|a4|g4)-`)
+	needsGVNIC    = regexp.MustCompile(`^(a3|a4|g4)-`)
+	notOnDemand   = regexp.MustCompile(`^(a3-highgpu-[124]g|a3-ultragpu-|a4-)`)
+)
+
 func checkDisks(disks []*pb.AttachedDisk, machine placement.Machine, zone string) error {
 	if len(disks) == 0 || !disks[0].GetBoot() {
 		return invalidField("disks", "", "No boot disk is specified.")
@@ -114,6 +122,9 @@ func checkDisks(disks []*pb.AttachedDisk, machine placement.Machine, zone string
 		if path.Base(diskType) == "pd-standard" && !strings.HasPrefix(machine.Type, "e2-") && !strings.HasPrefix(machine.Type, "n1-") && !strings.HasPrefix(machine.Type, "a2-") {
 			return rest.Invalid("[pd-standard, %s] features are not compatible for creating instance.", machine.Type)
 		}
+		if strings.HasPrefix(path.Base(diskType), "pd-") && hyperdiskOnly.MatchString(machine.Type) {
+			return rest.Invalid("%s disk type cannot be used by %s machine type.", path.Base(diskType), machine.Type)
+		}
 		if err := checkLabels("disks.initializeParams.labels", params.GetLabels()); err != nil {
 			return err
 		}
@@ -129,8 +140,8 @@ func checkNetwork(interfaces []*pb.NetworkInterface, machine placement.Machine, 
 		if subnet := nic.GetSubnetwork(); subnet != "" && !strings.Contains(subnet, "regions/"+placement.RegionOf(zone)+"/") {
 			return invalidField("networkInterfaces.subnetwork", subnet, "The subnetwork must be in the instance's region.")
 		}
-		if strings.HasPrefix(machine.Type, "a3-") && nic.GetNicType() != "GVNIC" {
-			return invalidField("networkInterfaces.nicType", nic.GetNicType(), "A3 machines need GVNIC.")
+		if needsGVNIC.MatchString(machine.Type) && nic.GetNicType() != "GVNIC" {
+			return invalidField("networkInterfaces.nicType", nic.GetNicType(), "This machine type needs GVNIC.")
 		}
 	}
 	return nil
@@ -151,11 +162,19 @@ func checkHostMaintenance(instance *pb.Instance, machine placement.Machine) erro
 
 func isSpot(scheduling *pb.Scheduling) bool { return scheduling.GetProvisioningModel() == "SPOT" }
 
-func (s *Service) checkScheduling(scheduling *pb.Scheduling, listing placement.Listing) error {
+func checkSold(instance *pb.Instance, machine placement.Machine) error {
+	scheduling := instance.GetScheduling()
+	// The smaller A3 High types cannot be reserved either.
+	reserved := instance.GetReservationAffinity().GetConsumeReservationType() == "SPECIFIC_RESERVATION" && machine.GPUs == 8
+	if notOnDemand.MatchString(machine.Type) && !isSpot(scheduling) && !isFlex(scheduling) && !reserved {
+		return invalidField("scheduling.provisioningModel", "STANDARD", "This machine type is offered as SPOT or FLEX_START only.")
+	}
+	return nil
+}
+
+func (s *Service) checkScheduling(scheduling *pb.Scheduling) error {
 	spot, limit, notice := isSpot(scheduling), scheduling.GetMaxRunDuration(), scheduling.GetPreemptionNoticeDuration().GetSeconds()
 	switch {
-	case !spot && !isFlex(scheduling) && listing.OnDemand == 0:
-		return invalidField("scheduling.provisioningModel", "STANDARD", "This machine type is offered as SPOT or FLEX_START only.")
 	case spot && scheduling.GetAutomaticRestart():
 		return invalidField("scheduling.automaticRestart", true, "Spot VMs cannot restart automatically.")
 	case limit != nil && (durationOf(limit) < leastRunLimit || durationOf(limit) > mostRunLimit):

@@ -4,7 +4,8 @@ locals {
 
   offers = flatten([
     for machine in local.catalog.machines : [
-      for region in var.regions : { region = region, family = machine.family, machine_type = machine.type }
+      for region in var.regions :
+      { region = region, family = machine.family, machine_type = machine.type, disk_type = try(machine.boot_disk, "pd-balanced") }
       if contains(keys(machine.regions), region)
     ]
   ])
@@ -55,13 +56,13 @@ resource "google_compute_instance_template" "this" {
     block-project-ssh-keys = "TRUE"
   })
 
-  # A3 refuses pd-standard, and the older families refuse Hyperdisk.
+  # A3 refuses pd-standard. The newest families take only Hyperdisk, which the oldest refuse.
   disk {
     boot         = true
     auto_delete  = true
     type         = "PERSISTENT"
     source_image = var.image
-    disk_type    = "pd-balanced"
+    disk_type    = each.value.disk_type
     disk_size_gb = 100
   }
 

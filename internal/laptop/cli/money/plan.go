@@ -80,7 +80,10 @@ type demandOptions struct {
 }
 
 func (o *demandOptions) bind(cmd *cobra.Command) {
-	models := slices.DeleteFunc(placement.Builtin().GPUModels(), func(model string) bool { return model == placement.NoGPU })
+	var models []string
+	for _, card := range planner.Cards {
+		models = append(models, card.Name)
+	}
 	cmd.Flags().StringVar(&o.file, "demand", "", "a CSV `FILE` with the columns time and gpus, or start, end and gpus")
 	cmd.Flags().Var(&o.history, "history", "take the demand from this deployment's jobs of so long ago or less")
 	cmd.MarkFlagsMutuallyExclusive("demand", "history")

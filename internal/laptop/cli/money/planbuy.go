@@ -39,7 +39,8 @@ the best baseline to own while the bursts are rented. The costs of owning are ro
 	rate := amount(cmd, "rate", math.NaN(), tiny, huge, "", "USD to rent a GPU for an hour; on demand in the cheapest region")
 	hardware := amount(cmd, "hardware", 35000, 0, huge, "", "USD for a GPU, with its share of the server and network")
 	life := amount(cmd, "life", 5, 1, 100, "", "years until it is bought again; it is never resold")
-	kw, kwh := amount(cmd, "kw", 1.25, 0, 1e6, "", "drawn for each GPU, used or not"), amount(cmd, "kwh", 0.1, 0, 1e6, "", "USD for a kWh")
+	kw := amount(cmd, "kw", math.NaN(), 0, 1e6, "", "drawn for each GPU, used or not; 1.25 for an H100, and for others in step with their watts")
+	kwh := amount(cmd, "kwh", 0.1, 0, 1e6, "", "USD for a kWh")
 	cooling, maintenance := percent(cmd, "cooling", 40, 1000, "of the power"), percent(cmd, "maintenance", 8, 100, "of the hardware, each year")
 	space, staff := amount(cmd, "space", 1000, 0, huge, "", "USD a year for each GPU"), amount(cmd, "staff", 1500, 0, huge, "", "USD a year for each GPU")
 
@@ -49,11 +50,17 @@ the best baseline to own while the bursts are rented. The costs of owning are ro
 			return err
 		}
 		rate.setDefault(planner.GPUHour(market, o.gpu.value, placement.OnDemand))
+		kw.setDefault(planner.CardOf(o.gpu.value).ServerKW())
+		var missing []error
 		if rate.unset() {
-			return badinput.Errorf("no region of this deployment sells the %s on demand; give --rate", o.gpu.value)
+			missing = append(missing, fmt.Errorf("the %s has no price on demand, as %s; give --rate",
+				o.gpu.value, planner.WhyNoPrice(market, o.gpu.value, placement.OnDemand)))
 		}
 		if o.gpu.value != placement.SlicedGPU && !cmd.Flags().Changed("hardware") {
-			return badinput.Errorf("the costs of owning are guessed only for an H100; give --hardware, and look at --kw")
+			missing = append(missing, errors.New("the price of the hardware is guessed only for an H100; give --hardware"))
+		}
+		if len(missing) > 0 {
+			return badinput.Errorf("%v", errors.Join(missing...))
 		}
 		owning := planner.Ownership{
 			HardwareUSD: hardware.value, LifeYears: life.value, KW: kw.value, USDPerKWh: kwh.value,

@@ -7,6 +7,7 @@ import (
 	"math"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -18,11 +19,14 @@ import (
 )
 
 type gpuPlan struct {
-	Model       planner.Model  `json:"model"`
-	Memory      planner.Memory `json:"memory_gb"`
-	Fits        []planner.Fit  `json:"fits"`
-	PricesAsOf  string         `json:"prices_as_of"`
-	Assumptions []assumption   `json:"assumptions"`
+	Model  planner.Model  `json:"model"`
+	Memory planner.Memory `json:"memory_gb"`
+	Fits   []planner.Fit  `json:"fits"`
+	// Unpriced holds the other GPUs that would do, and Lacking the precision that each of the rest lacks.
+	Unpriced    []planner.Size    `json:"unpriced"`
+	Lacking     map[string]string `json:"lacking"`
+	PricesAsOf  string            `json:"prices_as_of"`
+	Assumptions []assumption      `json:"assumptions"`
 }
 
 func planGPUCommand(a *app.App) *cobra.Command {
@@ -38,7 +42,7 @@ func planGPUCommand(a *app.App) *cobra.Command {
 	layers := amount(cmd, "layers", math.NaN(), 1, 1e6, "", "its layers; from the config, or usual for its size")
 	width := amount(cmd, "kv-width", math.NaN(), 1, 1e9, "", "its KV heads times their size; likewise")
 	use := choice(cmd, "use", "inference", []string{string(planner.Inference), string(planner.LoRA), string(planner.Full)}, "inference, or the kind of training")
-	weights, cache := choice(cmd, "precision", "bf16", precisions, "of the weights"), choice(cmd, "kv-precision", "bf16", precisions, "of the KV cache")
+	weights, cache := choice(cmd, "precision", "bf16", precisions, "of the weights"), choice(cmd, "kv-precision", "fp16", precisions, "of the KV cache")
 	context, batch := amount(cmd, "context", 4096, 0, 1e9, "", "tokens in a sequence"), amount(cmd, "batch", 1, 1, 1e9, "", "sequences at once")
 	headroom := percent(cmd, "headroom", 50, 1000, "added to weights and KV cache, for activations and the runtime")
 	adapters := percent(cmd, "lora-share", 1, 100, "the adapters, as a share of the parameters")
@@ -75,7 +79,13 @@ func planGPUCommand(a *app.App) *cobra.Command {
 			return err
 		}
 		unused := map[planner.Use][]string{planner.Inference: {"lora-share", "optimiser-bytes"}, planner.Full: {"lora-share"}}[w.Use]
-		return printGPUPlan(a, gpuPlan{w.Model, memory, planner.Fits(memory.Total, market, placement.Capacity(capacity.value)), market.PricesAsOf(), assumptionsOf(cmd, unused...)})
+		p := gpuPlan{
+			Model: w.Model, Memory: memory, PricesAsOf: market.PricesAsOf(), Assumptions: assumptionsOf(cmd, unused...),
+			Fits:     planner.Fits(memory.Total, market, placement.Capacity(capacity.value), weights.value, cache.value),
+			Unpriced: planner.Sizes(memory.Total, market, placement.Capacity(capacity.value), weights.value, cache.value),
+			Lacking:  planner.Lacking(weights.value, cache.value),
+		}
+		return printGPUPlan(a, p)
 	}
 	return cmd
 }
@@ -101,10 +111,20 @@ func printGPUPlan(a *app.App, p gpuPlan) error {
 		}
 		rows = append(rows, []string{fit.GPU.String(), strconv.Itoa(fit.Nodes), fmt.Sprintf("%.0f", fit.MemoryGB), show.Dollars(fit.USDPerHour), fit.Machine, fit.Region, note})
 	}
-	if len(p.Fits) == 0 {
+	for _, size := range p.Unpriced {
+		rows = append(rows, []string{size.GPU.String(), strconv.Itoa(size.Nodes), fmt.Sprintf("%.0f", size.MemoryGB), "-", "-", "-", size.Why})
+	}
+	if len(p.Fits)+len(p.Unpriced) == 0 {
 		rows = [][]string{{"Nothing that can be had holds that much."}}
 	}
 	fitsErr := a.PrintTable(rows)
+	var lacking []string
+	for _, model := range slices.Sorted(maps.Keys(p.Lacking)) {
+		lacking = append(lacking, fmt.Sprintf("%s (no %s)", model, p.Lacking[model]))
+	}
+	if len(lacking) > 0 {
+		a.Print("Left out: %s.", strings.Join(lacking, ", "))
+	}
 	a.Print("These are estimates at the prices of %s. They count memory and not speed; over several GPUs, the model must be split evenly.", p.PricesAsOf)
 	return errors.Join(memoryErr, fitsErr, printAssumptions(a, p.Assumptions))
 }

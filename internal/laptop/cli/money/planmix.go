@@ -54,8 +54,12 @@ func planMixCommand(a *app.App) *cobra.Command {
 		onDemand.setDefault(planner.GPUHour(market, o.gpu.value, placement.OnDemand))
 		spot.setDefault(planner.GPUHour(market, o.gpu.value, placement.Spot))
 		reserved.setDefault(reservedShare * onDemand.value)
-		if onDemand.unset() || spot.unset() {
-			return badinput.Errorf("no region of this deployment sells the %s both ways; give --on-demand and --spot", o.gpu.value)
+		switch model := o.gpu.value; {
+		case onDemand.unset():
+			return badinput.Errorf("the %s has no price on demand, as %s; give --on-demand, for what you would rent that is not preempted",
+				model, planner.WhyNoPrice(market, model, placement.OnDemand))
+		case spot.unset():
+			return badinput.Errorf("the %s has no Spot price, as %s; give --spot", model, planner.WhyNoPrice(market, model, placement.Spot))
 		}
 		demand, err := readDemand(cmd.Context(), a, o)
 		if err != nil {

@@ -52,6 +52,9 @@ func printPreview(a *app.App, p draft.Preview, files *workdir.Listing) error {
 	if hidden > 0 {
 		a.Print("--json also lists %s.", show.Counted(hidden, "dearer offer"))
 	}
+	if len(p.Unpriced) > 0 {
+		a.Print("Left out until Google or the deployment's rates give a price: %s.", strings.Join(p.Unpriced, "; "))
+	}
 	a.Print("\n%s", assumptions(p.Job, p.Workload))
 	if p.Job.Deadline > 0 {
 		a.Print("With %s of slack, the job waits for the first offers and takes dearer ones as the slack goes.", p.Job.Deadline-p.Job.Work-spec.Duration(p.Workload.Restart))

@@ -17,6 +17,7 @@ import (
 // boards holds each model's memory in MiB, and its power limit.
 var boards = map[string]struct{ memory, watts float64 }{
 	"H100": {81559, 700}, "A100-80GB": {81920, 400}, "A100": {40960, 400}, "L4": {23034, 72}, "T4": {15360, 70},
+	"H200": {143771, 700}, "B200": {183359, 1000}, "RTX-PRO-6000": {97887, 600},
 }
 
 // smi is a VM's imaginary GPUs.

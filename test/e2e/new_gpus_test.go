@@ -1,0 +1,23 @@
+package e2e
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+)
+
+func TestTheNewestGPUsRunJobs(t *testing.T) {
+	c := newCloud(t)
+	machines := map[string]string{"a3-ultragpu-8g": "gpu: H200:8", "a4-highgpu-8g": "gpu: B200:8\ncapacity: flex", "g4-standard-48": "gpu: RTX-PRO-6000\ncapacity: on-demand"}
+	for machine, keys := range machines {
+		c.Submit(machine, "run: echo ran\nregions: us-central1\n"+keys)
+	}
+	for machine := range machines {
+		assert.Positive(t, c.Finish(machine, succeeded).Attempts[0].USDPerHour)
+		assert.Contains(t, c.Do("status", machine, "--json"), `"machine": "`+machine+`"`)
+	}
+
+	preview := c.Do("submit", "--dry-run", "--gpu", "H200:8", "--", "true")
+	assert.Regexp(t, `Left out until .* give a price: a3-ultragpu-8g as spot in .*us-east4`, preview)
+	assert.NotContains(t, preview, "$0.00")
+}
