@@ -250,7 +250,9 @@ func (v *vm) failAndStay(d *dice) {
 		v.State, v.Repairing = job.VMRunning, true
 	}
 	v.audit("system_event")
-	v.world.after(d.between(time.Minute, pick(d, 10*time.Minute, 3*time.Hour)), func() {
+	stays := d.between(time.Minute, pick(d, 10*time.Minute, 3*time.Hour))
+	v.truth.Held(stays)
+	v.world.after(stays, func() {
 		v.Repairing = false
 		v.become(job.VMStopping)
 		v.remove(func() {})

@@ -71,7 +71,7 @@ func (a *Auditor) Tick() {
 		return
 	}
 	for _, vm := range a.vms {
-		if !vm.bills() || vm.Bystander || time.Since(vm.createdAt) < teardownLimit {
+		if !vm.bills() || vm.Bystander || time.Since(vm.createdAt) < teardownLimit || time.Since(vm.heldUntil) < teardownLimit {
 			continue
 		}
 		j := a.jobs[vm.Job]

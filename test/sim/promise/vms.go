@@ -37,6 +37,8 @@ type VM struct {
 	// silenceEndedAt is the last time that the agent was heard after a silence long enough to condemn it.
 	silenceEndedAt time.Time
 	troubled, hung bool
+	// heldUntil is when Compute lets go of a VM whose host has failed. Until then nobody can delete it.
+	heldUntil time.Time
 	// steady means that it could be deleted, and neglected counts the sweeps that had cause to and did not.
 	steady            bool
 	neglected         int
@@ -80,6 +82,9 @@ func (vm *VM) Preempted() { vm.preemptedAt, vm.condemned = time.Now(), true }
 
 // Troubled notes any other mishap, or that Compute could not say what became of the VM.
 func (vm *VM) Troubled() { vm.troubled = true }
+
+// Held notes that Compute will keep the VM for a time, whatever is asked of it.
+func (vm *VM) Held(d time.Duration) { vm.heldUntil = time.Now().Add(d) }
 
 // Hung notes that the agent has stopped for a time, and so cannot obey.
 func (vm *VM) Hung() { vm.hung = true }
@@ -176,7 +181,7 @@ func (a *Auditor) claimed(name string, data []byte, writer *VM) {
 	j := a.job(id)
 	hasCause := j.record.final() || len(a.cancels(j)) > 0 || time.Since(j.launch(at).requestedAt) > bootTimeout-clockSlack
 	hasCause = hasCause || (j.Deadline > 0 && !j.launch(at).retiredAt.IsZero()) // A move that was called off.
-	hasCause = hasCause || j.dismissed() || a.incomplete(j, at.launch)
+	hasCause = hasCause || j.dismissed() || a.reachedCeiling(j) || a.incomplete(j, at.launch)
 	for _, vm := range a.vms {
 		if vm.Job == j.id && vm.seat() == at && vm.exists && !vm.condemned && !vm.Stray && !hasCause {
 			a.breach(UnknownIsNotDead, j.id, "%s was given up with %s while it was starting in good time", vm.Name, bytes.TrimSpace(data))
