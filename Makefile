@@ -19,9 +19,10 @@ PLATFORMS := linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64 win
 dist:
 	.ci/dist $(PLATFORMS)
 
-# Writes the command reference and the job's schema again. A test fails while they are out of date.
+# Writes the command reference, the job's schema and the dependencies' notices again. A test fails while they are out of date.
 docs:
 	go test -count=1 ./internal/laptop/cli -run TestGeneratedDocs -update
+	go test -count=1 ./test -run TestEveryLinkedModuleHasItsNotices -update
 
 demo: build
 	bin/mayfly demo

@@ -30,6 +30,11 @@ const (
 	AgentBinary = "mayfly-agent"
 )
 
+// licences go with whatever leaves the CLI. In a bundle they have a folder, or they could replace the user's own.
+var licences = []string{"LICENSE", "NOTICE", "THIRD_PARTY_NOTICES"}
+
+const licenceFolder = "mayfly-licences"
+
 // rootFile is the one package at the top of the zip. Unless a file there imports the framework, the
 // buildpack looks for exported functions in place of registered ones.
 const rootFile = `// Package function is where the Cloud Functions buildpack starts.
@@ -42,13 +47,14 @@ import (
 )
 `
 
-// Bundle writes the functions' source zip and the agent's Linux binary into a folder. The same source and version of Go give the same bytes.
+// Bundle writes the functions' source zip, the agent's Linux binary and their licences into a folder.
+// The same source and version of Go give the same bytes.
 func Bundle(ctx context.Context, dir string) error {
 	archive, err := sourceZip(mayfly.Source)
 	if err != nil {
 		return fmt.Errorf("pack the functions' source: %w", err)
 	}
-	if err := os.MkdirAll(dir, 0o755); err != nil {
+	if err := writeLicences(filepath.Join(dir, licenceFolder)); err != nil {
 		return err
 	}
 	if err := os.WriteFile(filepath.Join(dir, SourceZip), archive, 0o644); err != nil {
@@ -58,6 +64,22 @@ func Bundle(ctx context.Context, dir string) error {
 		return os.WriteFile(filepath.Join(dir, AgentBinary), agent, 0o755)
 	}
 	return buildAgent(ctx, filepath.Join(dir, AgentBinary))
+}
+
+func writeLicences(dir string) error {
+	if err := os.MkdirAll(dir, 0o755); err != nil {
+		return err
+	}
+	for _, name := range licences {
+		data, err := fs.ReadFile(mayfly.Source, name)
+		if err == nil {
+			err = os.WriteFile(filepath.Join(dir, name), data, 0o644)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // Unpack writes the Terraform module and the image template into a folder that does not hold them yet.
@@ -106,7 +128,7 @@ func shippedAgent() []byte {
 // which must resolve every import in it.
 func sourceZip(source fs.FS) ([]byte, error) {
 	files := map[string][]byte{"function.go": []byte(rootFile)}
-	for _, name := range []string{"go.mod", "go.sum"} {
+	for _, name := range append([]string{"go.mod", "go.sum"}, licences...) {
 		data, err := fs.ReadFile(source, name)
 		if err != nil {
 			return nil, err
