@@ -8,17 +8,13 @@ import (
 	"errors"
 	"fmt"
 	"os/exec"
-	"regexp"
 	"strings"
 	"time"
 
 	"mayfly.dev/mayfly/internal/agent/ending"
 	"mayfly.dev/mayfly/internal/agent/proctree"
-	"mayfly.dev/mayfly/internal/cloud/transfer"
 	"mayfly.dev/mayfly/internal/core/protocol"
 )
-
-const pullPatience = time.Minute
 
 // engine is the container program: docker or podman.
 type engine string
@@ -43,14 +39,20 @@ func (e engine) call(ctx context.Context, args ...string) ([]byte, error) {
 	cmd := exec.CommandContext(ctx, string(e), args...)
 	cmd.Stdout, cmd.Stderr, cmd.WaitDelay = &stdout, &stderr, time.Second
 	if err := proctree.Run(cmd); err != nil && !errors.Is(err, exec.ErrWaitDelay) {
-		return nil, fmt.Errorf("%s %s: %s", e, args[0], cmp.Or(lastLine(stderr.String()), err.Error()))
+		return nil, fmt.Errorf("%s %s: %s", e, args[0], cmp.Or(complaintIn(stderr.String()), err.Error()))
 	}
 	return stdout.Bytes(), nil
 }
 
-func lastLine(text string) string {
-	text = strings.TrimSpace(text)
-	return text[strings.LastIndexByte(text, '\n')+1:]
+// complaintIn puts an engine's error on one line, without the warnings around it.
+func complaintIn(stderr string) string {
+	var words []string
+	for line := range strings.Lines(stderr) {
+		if !strings.HasPrefix(line, "WARN") && !strings.Contains(line, "level=warning") {
+			words = append(words, strings.Fields(line)...)
+		}
+	}
+	return strings.Join(words, " ")
 }
 
 // Image is a container image that is on the VM.
@@ -71,7 +73,7 @@ func Pull(ctx context.Context, name string, pinned protocol.Image) (*Image, erro
 	found, err := e.inspect(ctx, cmp.Or(pinned.ID, name), name)
 	if err != nil {
 		reference := qualified(cmp.Or(pinned.Reference, name))
-		if err := e.pull(ctx, reference); err != nil {
+		if err := e.pull(ctx, reference, pullPatience); err != nil {
 			return nil, err
 		}
 		found, err = e.inspect(ctx, reference, name)
@@ -80,28 +82,6 @@ func Pull(ctx context.Context, name string, pinned protocol.Image) (*Image, erro
 		return nil, err
 	}
 	return &Image{Pinned: cmp.Or(pinned, found), engine: e, name: name, id: found.ID}, nil
-}
-
-// The engines exit alike for every failure, so only their words tell a wrong name from a bad connection.
-var (
-	refusedImage = regexp.MustCompile(
-		`(?i)manifest unknown|not found|does not exist|denied|unauthorized|invalid reference|name unknown`)
-	errImageRefused = errors.New("cannot be pulled")
-)
-
-func (e engine) pull(ctx context.Context, reference string) error {
-	err := transfer.Retry(ctx, pullPatience, func() error {
-		_, err := e.call(ctx, "pull", "--quiet", reference)
-		// To podman, localhost/ means an image that was built here and has no registry.
-		if err != nil && (refusedImage.MatchString(err.Error()) || strings.HasPrefix(reference, "localhost/")) {
-			return fmt.Errorf("%w: %w", errImageRefused, err)
-		}
-		return err
-	}, errImageRefused)
-	if errors.Is(err, errImageRefused) {
-		return ending.Unmet("the image %s %v", reference, err)
-	}
-	return err
 }
 
 // inspect pins an image that is present. Of its digests it prefers one from the repository that the job named.
@@ -136,7 +116,7 @@ func qualified(reference string) string {
 	if !hasPath {
 		reference = "library/" + reference
 	}
-	return "docker.io/" + reference
+	return dockerHub + "/" + reference
 }
 
 // Registry returns the host that an image is pulled from.
