@@ -320,3 +320,12 @@ func TestBootUnitPowersOffAndLetsTheAgentFinish(t *testing.T) {
 		assert.Regexp(t, "(?m)^"+line+"$", string(unit))
 	}
 }
+
+func TestBootedDockerAsksGooglesMirrorBeforeDockerHub(t *testing.T) {
+	t.Parallel()
+	var daemon struct {
+		Mirrors []string `json:"registry-mirrors"`
+	}
+	require.NoError(t, json.Unmarshal([]byte(readPackerFile(t, "files/daemon.json")), &daemon))
+	assert.Equal(t, []string{"https://mirror.gcr.io"}, daemon.Mirrors)
+}
