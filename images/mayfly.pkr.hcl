@@ -55,7 +55,9 @@ build {
     scripts = [
       "${path.root}/provision/stop-updates.sh",
       "${path.root}/provision/tools.sh",
+      "${path.root}/provision/uv.sh",
       "${path.root}/provision/nvidia.sh",
+      "${path.root}/provision/docker-settings.sh",
       "${path.root}/provision/docker.sh",
       "${path.root}/provision/gcsfuse.sh",
       "${path.root}/provision/boot.sh",

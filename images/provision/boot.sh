@@ -6,3 +6,6 @@ set -euo pipefail
 install -D --mode 644 --target-directory /opt/mayfly/boot "$UPLOADS"/boot/*.sh
 install --mode 755 "$UPLOADS/files/mayfly-cuda-check" /usr/local/bin/
 install --mode 644 "$UPLOADS/files/mayfly-agent.service" /etc/systemd/system/
+
+# The boot script starts Docker, once its data has a disk.
+systemctl disable docker.service docker.socket

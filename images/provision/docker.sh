@@ -1,5 +1,5 @@
 #!/bin/bash
-# Installs Docker, with GPUs for its containers and the VM's account for Google's registries.
+# Installs Docker, with GPUs for its containers.
 set -euo pipefail
 
 add_repository() {
@@ -14,16 +14,8 @@ add_repository nvidia-container-toolkit https://nvidia.github.io/libnvidia-conta
   "https://nvidia.github.io/libnvidia-container/stable/deb/amd64 /"
 apt-get update
 
-# Installing starts the daemon, and its first start fixes how it stores images.
-install -D --mode 644 "$UPLOADS/files/daemon.json" /etc/docker/daemon.json
 apt-get install --yes --no-install-recommends \
   {docker-ce,docker-ce-cli}"=$DOCKER_VERSION" "containerd.io=$CONTAINERD_VERSION" \
   {nvidia-container-toolkit,nvidia-container-toolkit-base,libnvidia-container-tools,libnvidia-container1}"=$CONTAINER_TOOLKIT_VERSION"
 apt-mark hold docker-ce docker-ce-cli containerd.io nvidia-container-toolkit
 nvidia-ctk runtime configure --runtime docker
-
-install --mode 755 "$UPLOADS/files/docker-credential-mayfly" /usr/local/bin/
-install -D --mode 600 "$UPLOADS/files/docker-client.json" /root/.docker/config.json
-
-# The boot script starts it, once its data has a disk.
-systemctl disable docker.service docker.socket

@@ -8,4 +8,3 @@ apt-get install --yes --no-install-recommends \
 
 # Ubuntu's own Python refuses `pip install`, so jobs get this one first on their PATH.
 python3 -m venv /opt/python
-/opt/python/bin/pip install --no-cache-dir "uv==$UV_VERSION"
