@@ -3,6 +3,7 @@ module mayfly.dev/mayfly
 go 1.26.0
 
 require (
+	cloud.google.com/go/cloudquotas v1.14.1
 	cloud.google.com/go/compute v1.75.0
 	cloud.google.com/go/compute/metadata v0.10.0
 	cloud.google.com/go/pubsub/v2 v2.9.0

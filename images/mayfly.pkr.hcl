@@ -4,12 +4,15 @@ source "googlecompute" "mayfly" {
   source_image            = local.source_image
   source_image_project_id = ["ubuntu-os-cloud"]
 
+  # The disk gets the same name, by which "mayfly image clean" finds both.
+  instance_name = var.vm_name
+
   machine_type = "e2-standard-4"
   disk_type    = "pd-balanced"
   # No VM can boot from a smaller disk, so this must not pass the instance templates' size.
   disk_size = 100
   labels    = { mayfly-image-build = "true" }
-  # Compute deletes the VM even if Packer is killed.
+  # Compute deletes the VM even if Packer is killed, though not its disk.
   max_run_duration_in_seconds = 7200
   instance_termination_action = "DELETE"
 

@@ -14,6 +14,12 @@ variable "subnetwork" {
   description = "A subnet in the zone's region that has NAT and admits SSH from IAP."
 }
 
+variable "vm_name" {
+  type        = string
+  default     = ""
+  description = "The name of the build VM and its disk. Without one, Packer makes one up."
+}
+
 variable "prepull_images" {
   type        = list(string)
   default     = []

@@ -74,10 +74,10 @@ func TestImportsFollowTheLayout(t *testing.T) {
 
 func TestOnlyTheProviderNamesComputesTypes(t *testing.T) {
 	// Only the packages under a folder may import these. The local cloud is the other end of Compute's API, and doctor
-	// and verify examine a Google Cloud project through gce/inspect and gce/probe.
+	// and verify examine a Google Cloud project through gce/inspect and gce/probe. The image is built there through gce/builder.
 	importers := map[string][]string{
 		"cloud.google.com/go/compute/apiv1": {"internal/cloud/provider/gce", "internal/localcloud"},
-		"internal/cloud/provider/gce":       {"internal/cloud/provider/providers", "internal/laptop/doctor", "internal/laptop/verify"},
+		"internal/cloud/provider/gce":       {"internal/cloud/provider/providers", "internal/laptop/doctor", "internal/laptop/image", "internal/laptop/verify"},
 		"internal/laptop/cli":               {"internal/laptop/cli", "cmd", "test"},
 	}
 	for name, imports := range packages(t, "Imports") {

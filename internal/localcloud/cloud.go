@@ -79,6 +79,7 @@ func (c *cloud) open(ctx context.Context, db *state.DB, dir string) (err error) 
 	c.project = &projectapi.Service{
 		ID: project, Number: projectNumber, FunctionsURL: c.endpoint + functionsPath, Faults: &c.faults, Allowed: allowedOnProject,
 	}
+	c.project.Reset()
 	c.secrets, c.controllers = secrets.New(db), map[string]*controller.Controller{}
 	c.settings, c.sweeps = defaultSettings(), time.NewTicker(DefaultSweep)
 	c.compute, err = compute.New(ctx, db, compute.Config{
@@ -191,6 +192,7 @@ func clientEnv(endpoint, metadataHost string) []string {
 		"CLOUDSDK_COMPONENT_MANAGER_DISABLE_UPDATE_CHECK=true",
 		"CLOUDSDK_API_ENDPOINT_OVERRIDES_PUBSUB=" + endpoint + "/",
 		"CLOUDSDK_API_ENDPOINT_OVERRIDES_SECRETMANAGER=" + endpoint + "/",
+		"CLOUDSDK_API_ENDPOINT_OVERRIDES_CLOUDRESOURCEMANAGER=" + endpoint + "/",
 		"CLOUDSDK_API_ENDPOINT_OVERRIDES_COMPUTE=" + endpoint + "/compute/v1/",
 		"CLOUDSDK_API_ENDPOINT_OVERRIDES_STORAGE=" + endpoint + "/storage/v1/",
 	}

@@ -169,6 +169,9 @@ func (c *cloud) addFault(r *http.Request) (any, error) {
 	}
 	before := c.faults.SpotPriceFactor()
 	c.faults.Add(f)
+	if f.Kind == fault.EmptyProject || f.Kind == fault.Clear && !c.faults.Has(fault.EmptyProject) {
+		c.project.Reset()
+	}
 	var err error
 	if c.faults.SpotPriceFactor() != before {
 		err = c.setPricesDue(time.Now())

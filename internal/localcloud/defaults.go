@@ -15,6 +15,7 @@ import (
 
 	"mayfly.dev/mayfly/internal/core/placement"
 	"mayfly.dev/mayfly/internal/core/protocol"
+	"mayfly.dev/mayfly/internal/localcloud/compute"
 	"mayfly.dev/mayfly/internal/localcloud/rest"
 )
 
@@ -100,7 +101,7 @@ func (c *cloud) provision() error {
 			Count: new(int64(1)), InstanceProperties: &computepb.AllocationSpecificSKUAllocationReservedInstanceProperties{MachineType: &r.Machine},
 		}}))
 	}
-	create(c.compute.CreateImage(&computepb.Image{Name: new("mayfly-1"), Family: new("mayfly")}))
+	create(c.compute.CreateImage(&computepb.Image{Name: new(compute.FirstImage), Family: new("mayfly")}))
 	for _, machine := range placement.Builtin().Machines {
 		for region := range machine.Regions {
 			create(c.compute.CreateTemplate(templateFor(d.Templates[region][machine.Family], machine, region)))

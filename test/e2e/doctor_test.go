@@ -171,3 +171,46 @@ func TestDoctorRefusesBadInputWithoutACloud(t *testing.T) {
 	}
 	assert.NoDirExists(t, c.Home)
 }
+
+func TestDoctorKnowsWhichQuotasAJobCountsAgainst(t *testing.T) {
+	api := newCloud(t).API()
+	check := func(fault, job string) doctorFinding {
+		api.Do("local", "fault", "clear")
+		api.Do(append([]string{"local", "fault"}, strings.Fields(fault)...)...)
+		api.Write("job.yaml", "run: x\n"+job)
+		result := api.Try(append([]string{"doctor", "--json", "job.yaml"}, beforeDeploy...)...)
+		return harness.Decode[doctorReport](t, result.Stdout).finding("quota")
+	}
+	for _, c := range []struct{ fault, job, result, said string }{
+		{"disk-quota 500", "gpu: L4\ndisk: 500GB", "fail", "SSD-TOTAL-GB-per-project-region --dimensions region=us-central1 --preferred-value 600"},
+		{"disk-quota 500", "gpu: none\ndisk: 500GB", "fail", "SSD_TOTAL_GB is 500"},
+		{"disk-quota 500", "gpu: H100:8\ndisk: 500GB", "pass", "SSD_TOTAL_GB is 500"},
+		{"disk-quota 500", "gpu: H100:8\nnodes: 6", "fail", "too low for 600"},
+		{"disk-quota 50", "gpu: H200:8", "fail", "HDB-TOTAL-GB-per-project-region"},
+		{"preemptible-quota-only", "gpu: L4\ncapacity: on-demand", "pass", "PREEMPTIBLE_NVIDIA_L4_GPUS is 64"},
+		{"preemptible-quota-only", "gpu: L4\ncapacity: on-demand\ntimeout: 7d", "fail", "--dimensions gpu_family=NVIDIA_L4,region=us-central1"},
+		{"standard-quota-only", "gpu: L4", "pass", "GPUS_PER_GPU_FAMILY NVIDIA_L4 counts, and is 64"},
+		{"standard-quota-only", "gpu: H200:8", "fail", "PREEMPTIBLE-NVIDIA-H200-GPUS-per-project-region"},
+	} {
+		finding := check(c.fault, c.job)
+		assert.Equal(t, c.result, finding.Result, "%+v", c)
+		assert.Contains(t, finding.Detail+finding.Fix, c.said)
+	}
+
+	check("standard-quota-only", "gpu: L4")
+	api.OK(http.MethodPost, quotaRequestsPath, `{"service": "compute.googleapis.com",
+		"quotaId": "PREEMPTIBLE-NVIDIA-L4-GPUS-per-project-region", "dimensions": {"region": "us-central1"},
+		"quotaConfig": {"preferredValue": 1}, "contactEmail": "a@loopback.test"}`)
+	assert.Contains(t, runDoctor(api.Cloud, succeeded, append(beforeDeploy, "job.yaml")...).finding("quota").Detail, "has been requested")
+	api.Do("local", "fault", "zero-quota")
+	failsAlone(api.Cloud, "quota", "too low", "Wait for Google's answer", append(beforeDeploy, "job.yaml")...)
+}
+
+func TestDoctorKnowsEveryPlaceThatADeploymentUses(t *testing.T) {
+	c := newCloud(t)
+	c.Do("local", "fault", "region-policy")
+	failsAlone(c, "policies", "forbids us-east4, but the sweep's schedule", "reset gcp.resourceLocations", "--name", "main", "--region", "us-east5")
+	warning := runDoctor(c, succeeded, beforeDeploy...).finding("policies")
+	assert.Equal(t, "skipped", warning.Result)
+	assert.Contains(t, warning.Fix, "in:us-locations")
+}

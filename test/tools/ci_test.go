@@ -195,4 +195,9 @@ func TestTheGcloudRecipeRunsAJob(t *testing.T) {
 	u.finish("5", "job.yaml", "0", 0)
 	shell(c, "cd repo/part; POLL_SECONDS=0.1 "+example("ci", "gcloud.sh")+" part job.yaml")
 	assert.Equal(t, "only a part\n", c.Do("logs", "part"), "each folder of a commit has its own archive")
+
+	api := c.API()
+	api.OK(http.MethodPost, "/storage/v1/b?project=stranger", `{"name": "taken"}`)
+	shell(c, "cd repo/part; MAYFLY_DATA_BUCKET=taken "+example("ci", "gcloud.sh")+" taken job.yaml || [ $? = 3 ]")
+	assert.Empty(t, api.Names("taken", ""), "a stranger's bucket gets no code")
 }

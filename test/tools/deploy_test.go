@@ -149,10 +149,10 @@ func TestImageBuildHandsItsFlagsToPacker(t *testing.T) {
 	require.NoError(t, err)
 	require.NoError(t, os.Chmod(c.Write("bin/packer", `#!/bin/sh
 echo "step $1"
-[ "$1" = init ] || "$REAL_PACKER" inspect . | grep -A2 -E '^var\.(project_id|zone|prepull_images)'`), 0o755))
+[ "$1" = init ] || "$REAL_PACKER" inspect . | grep -A2 -E '^var\.(project_id|zone|vm_name|prepull_images)'`), 0o755))
 	c.Env = append(c.Env, "MAYFLY_PROFILE=", "REAL_PACKER="+packer, "PATH="+c.Dir+"/bin:"+os.Getenv("PATH"))
-	said := c.Expect(0, "image", "build", "--project", "acme-gpu", "--zone", "us-east4-b", "--prepull", "python:3.12").Stderr
-	for _, part := range []string{"step init\nstep build", "acme-gpu", "us-east4-b", "python:3.12"} {
+	said := c.Expect(0, "image", "build", "--project", "acme-gpu", "--zone", "us-east4-b", "--subnetwork", "own", "--prepull", "python:3.12").Stderr
+	for _, part := range []string{"step init\nstep build", "acme-gpu", "us-east4-b", "build-mayfly-image-", "python:3.12"} {
 		assert.Contains(t, said, part)
 	}
 }

@@ -21,7 +21,7 @@ import (
 // look a field up there before adding it here.
 var documentedBuilderFields = strings.Fields(`
 	project_id zone source_image source_image_project_id
-	machine_type disk_type disk_size labels max_run_duration_in_seconds instance_termination_action
+	instance_name machine_type disk_type disk_size labels max_run_duration_in_seconds instance_termination_action
 	disable_default_service_account service_account_email scopes
 	subnetwork omit_external_ip use_internal_ip use_iap use_os_login
 	ssh_username ssh_timeout ssh_clear_authorized_keys

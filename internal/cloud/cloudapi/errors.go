@@ -18,6 +18,9 @@ func StatusOf(err error) int {
 // IsForbidden reports whether Google answered 403.
 func IsForbidden(err error) bool { return StatusOf(err) == http.StatusForbidden }
 
+// IsNotFound reports whether Google answered 404.
+func IsNotFound(err error) bool { return StatusOf(err) == http.StatusNotFound }
+
 // BlamesQuotaProject reports whether a call was refused before its API saw it: see ForProject.
 func BlamesQuotaProject(err error) bool {
 	return IsForbidden(err) && quotaProjectTrouble.MatchString(err.Error())

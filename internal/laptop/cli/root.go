@@ -18,7 +18,7 @@ func rootCommand(a *app.App) *cobra.Command {
 		Short: "Run GPU jobs on Spot VMs that exist only while they work",
 		Example: `  mayfly demo                               watch a job survive a preemption; needs no account
   mayfly run --local -- python train.py     run this folder's script on the local cloud
-  mayfly run job.yaml                       run a job file with the profile in MAYFLY_PROFILE`,
+  mayfly run job.yaml                       run a job file on your deployment`,
 		Version: version(), SilenceUsage: true, SilenceErrors: true,
 	}
 	root.SetOut(a.Stdout)

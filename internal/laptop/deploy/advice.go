@@ -17,8 +17,11 @@ var remedies = []struct {
 	remedy  string
 }{
 	{regexp.MustCompile(`acquiring the state lock|\.tflock`), "If no other deploy is running, an earlier one was killed: run this again with --unlock."},
+	{regexp.MustCompile(`service-\d+@\S+ does not exist`), "Google has yet to make an account of its own for the project. Run this again in a few minutes. " +
+		`If it lasts, make the account: for Pub/Sub's, "gcloud beta services identity create --service pubsub.googleapis.com --project PROJECT".`},
+	{regexp.MustCompile(`UserProjectAccountProblem`), `Your credentials name a project that cannot pay. Run "gcloud auth application-default set-quota-project PROJECT".`},
 	{alreadyExists, "An interrupted deploy may have made this without recording it. Delete it with gcloud, and run this again."},
-	{regexp.MustCompile(`(?i)resolving image|images/family/`), `The VM image must exist first: run "mayfly image build".`},
+	{regexp.MustCompile(`(?i)resolving image|images/family/`), `The VM image must exist first: add --build-image.`},
 	{regexp.MustCompile(`Quota 'NETWORKS'`), "Ask for a higher NETWORKS quota. A deployment needs one network, and gpudirect_networks four or eight more."},
 	{regexp.MustCompile(`(?s)already being used by.*/instances/`), "A VM still uses this. Let its job end, or cancel it, and run this again."},
 	{regexp.MustCompile(`(?i)default credentials|invalid_grant|reauth`), `Sign in with "gcloud auth application-default login".`},

@@ -41,8 +41,11 @@ func (s *Site) hasBucket(ctx context.Context, name string) (bool, error) {
 	case errors.Is(err, ownership.ErrUnproven):
 		return false, BucketError{err, fmt.Sprintf("You need roles/storage.admin and roles/browser on the project. "+
 			"If \"gcloud storage buckets list --project %s\" lacks the bucket, %s", s.Project, wayOut)}
+	case errors.Is(err, context.DeadlineExceeded):
+		return false, fmt.Errorf("%w\nGoogle Cloud does not answer. Check the network and HTTPS_PROXY", err)
 	default:
-		return err == nil, store.Ignore(err, store.ErrNotFound)
+		// This is the first call of a deploy, and so where credentials turn out to have expired.
+		return err == nil, explain(store.Ignore(err, store.ErrNotFound))
 	}
 }
 

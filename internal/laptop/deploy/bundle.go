@@ -208,7 +208,7 @@ func unpack() (string, error) {
 const withoutGRPCRouting = "disable_grpc_modules"
 
 func buildAgent(ctx context.Context, output string) error {
-	goTool, err := findProgram("Go, to build the agent (https://go.dev/dl), or keep the mayfly-agent of a release's archive beside its mayfly", "go")
+	goTool, err := findGo()
 	if err != nil {
 		return err
 	}
@@ -227,14 +227,4 @@ func buildAgent(ctx context.Context, output string) error {
 		return fmt.Errorf("build the agent: %w\n%s", err, said)
 	}
 	return nil
-}
-
-// findProgram returns the first of the programs that is installed.
-func findProgram(install string, names ...string) (string, error) {
-	for _, name := range names {
-		if found, err := exec.LookPath(name); err == nil {
-			return found, nil
-		}
-	}
-	return "", fmt.Errorf("%s is not on the PATH; install %s", strings.Join(names, " or "), install)
 }

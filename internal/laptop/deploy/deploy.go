@@ -24,6 +24,8 @@ type Options struct {
 	Output io.Writer
 	// Confirm is asked before anything is changed. An error stops the work.
 	Confirm func() error
+	// BeforeApply, if set, runs once a deploy's plan is accepted, also if that is empty. An error stops the work.
+	BeforeApply func() error
 	// Unlock frees the state of a run that was killed.
 	Unlock bool
 }
@@ -62,10 +64,31 @@ func (s *Site) apply(ctx context.Context, variables Variables, adopted []importB
 		}
 	}
 	// Before the apply, so that one which is interrupted can be run again with no flags.
-	if err := s.saveSettings(ctx, variables); err != nil || !changed {
+	if err := s.saveSettings(ctx, variables); err != nil {
 		return false, err
 	}
-	return true, w.showing(o.Output, func() error { return w.Apply(ctx, tfexec.DirOrPlan(planFile)) })
+	if o.BeforeApply != nil {
+		err = o.BeforeApply()
+	}
+	if err != nil || !changed {
+		return false, err
+	}
+	if err := w.showing(o.Output, func() error { return w.Apply(ctx, tfexec.DirOrPlan(planFile)) }); err != nil {
+		return true, errors.Join(err, s.forgetUnknownMembers(ctx, variables, err))
+	}
+	return true, nil
+}
+
+// forgetUnknownMembers returns what it has to say as an error, to follow the apply's.
+func (s *Site) forgetUnknownMembers(ctx context.Context, variables Variables, failure error) error {
+	kept, dropped := withoutUnknownMembers(variables, failure)
+	if len(dropped) == 0 {
+		return nil
+	}
+	if err := s.saveSettings(ctx, kept); err != nil {
+		return err
+	}
+	return fmt.Errorf("the settings are saved without %s, whom Google does not know", strings.Join(dropped, " and "))
 }
 
 // Drifted reports whether a deploy from this release, with these variables, would change anything.

@@ -1,6 +1,7 @@
 package deploy
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -35,7 +36,7 @@ func ParseVariables(regions, assignments []string) (Variables, error) {
 	if len(regions) > 0 {
 		variables.Set("regions", regions)
 	}
-	return variables, CheckRegions(regions)
+	return variables, cmp.Or(CheckRegions(regions), checkMembers(variables))
 }
 
 // CheckRegions refuses a region that the catalog does not have.

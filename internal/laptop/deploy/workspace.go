@@ -51,6 +51,10 @@ type rootFiles struct {
 	Provider struct {
 		Google struct {
 			Project string `json:"project"`
+			// These two name the quota project. Without one, some APIs refuse a person, and the others must be enabled
+			// in the project that a service account comes from.
+			NamesQuotaProject bool   `json:"user_project_override"`
+			QuotaProject      string `json:"billing_project"`
 		} `json:"google"`
 	} `json:"provider"`
 	Import []importBlock `json:"import,omitempty"`
@@ -63,7 +67,7 @@ type importBlock struct {
 
 // open prepares a workspace. build puts the source zip and the agent in a folder.
 func (s *Site) open(ctx context.Context, variables Variables, adopted []importBlock, build func(dir string) error) (w *workspace, err error) {
-	program, err := findProgram("Terraform or OpenTofu, 1.9 or later", "terraform", "tofu")
+	program, err := findTerraform()
 	if err != nil {
 		return nil, err
 	}
@@ -121,7 +125,8 @@ func (s *Site) open(ctx context.Context, variables Variables, adopted []importBl
 func (s *Site) root(ctx context.Context, w *workspace) (rootFiles, error) {
 	var root rootFiles
 	root.Terraform.Backend.GCS.Bucket, root.Terraform.Backend.GCS.Prefix = s.StateBucket(), s.Name
-	root.Provider.Google.Project = s.Project
+	google := &root.Provider.Google
+	google.Project, google.QuotaProject, google.NamesQuotaProject = s.Project, s.Project, true
 	for _, role := range bucketRoles {
 		exists, err := s.hasBucket(ctx, s.bucket(role).Name())
 		if err != nil {

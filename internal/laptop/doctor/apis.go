@@ -2,11 +2,8 @@ package doctor
 
 import (
 	"context"
-	"path"
 	"slices"
 	"strings"
-
-	"google.golang.org/api/serviceusage/v1"
 )
 
 var (
@@ -28,22 +25,15 @@ func qualified(names ...string) (apis []string) {
 }
 
 func (e *exam) apis(ctx context.Context) Finding {
-	var enabled []string
-	list := e.google.usage.Services.List("projects/"+e.project).Filter("state:ENABLED").PageSize(200).Fields("services/name", "nextPageToken")
-	err := list.Pages(ctx, func(page *serviceusage.ListServicesResponse) error {
-		for _, service := range page.Services {
-			enabled = append(enabled, path.Base(service.Name))
-		}
-		return nil
-	})
-	if err != nil {
-		return e.couldNotLook(err, "roles/serviceusage.serviceUsageConsumer")
-	}
 	needed, user := moduleAPIs, "the deployment"
 	if e.deployment == nil {
 		needed, user = firstAPIs, "a first deploy"
 	}
-	if off := without(needed, enabled); len(off) > 0 {
+	off, err := e.Site.DisabledAPIs(ctx, needed)
+	if err != nil {
+		return e.couldNotLook(err, "roles/serviceusage.serviceUsageConsumer")
+	}
+	if len(off) > 0 {
 		return failed("not enabled: "+strings.Join(off, ", "), e.enable(off...))
 	}
 	return passed("the %d APIs that %s needs are enabled", len(needed), user)

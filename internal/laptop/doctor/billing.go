@@ -1,13 +1,10 @@
 package doctor
 
-import (
-	"context"
-	"fmt"
-)
+import "context"
 
 func (e *exam) billing(ctx context.Context) Finding {
 	info, err := e.google.billing.Projects.GetBillingInfo("projects/" + e.project).Context(ctx).Do()
-	link := fmt.Sprintf("gcloud billing accounts list\ngcloud billing projects link %s --billing-account ACCOUNT_ID", e.project)
+	link := e.Site.LinkBilling()
 	switch {
 	case err != nil:
 		return e.couldNotLook(err, "roles/browser")

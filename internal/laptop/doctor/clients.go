@@ -8,8 +8,6 @@ import (
 	"google.golang.org/api/cloudfunctions/v2"
 	"google.golang.org/api/cloudresourcemanager/v1"
 	"google.golang.org/api/pubsub/v1"
-	"google.golang.org/api/serviceusage/v1"
-	quotas "google.golang.org/api/serviceusage/v1beta1"
 
 	"mayfly.dev/mayfly/internal/cloud/cloudapi"
 	"mayfly.dev/mayfly/internal/cloud/provider/gce/inspect"
@@ -21,8 +19,6 @@ type clients struct {
 	functions *cloudfunctions.Service
 	manager   *cloudresourcemanager.Service
 	pubsub    *pubsub.Service
-	usage     *serviceusage.Service
-	quotas    *quotas.APIService
 	storage   *store.Client
 	compute   *inspect.Client
 }
@@ -33,14 +29,12 @@ func connect(ctx context.Context, plain cloudapi.Access, project string) (*clien
 		return nil, err
 	}
 	c, opts := &clients{}, access.Options("/")
-	var errs [8]error
+	var errs [6]error
 	c.billing, errs[0] = cloudbilling.NewService(ctx, opts...)
 	c.functions, errs[1] = cloudfunctions.NewService(ctx, opts...)
 	c.manager, errs[2] = cloudresourcemanager.NewService(ctx, opts...)
 	c.pubsub, errs[3] = pubsub.NewService(ctx, opts...)
-	c.usage, errs[4] = serviceusage.NewService(ctx, opts...)
-	c.quotas, errs[5] = quotas.NewService(ctx, opts...)
-	c.storage, errs[6] = store.NewStreamingClient(ctx, plain)
-	c.compute, errs[7] = inspect.NewClient(ctx, access, project)
+	c.storage, errs[4] = store.NewStreamingClient(ctx, plain)
+	c.compute, errs[5] = inspect.NewClient(ctx, access, project)
 	return c, cmp.Or(errs[:]...)
 }

@@ -8,8 +8,8 @@ import (
 	"strings"
 	"time"
 
-	"mayfly.dev/mayfly/internal/core/placement"
 	"mayfly.dev/mayfly/internal/core/protocol"
+	"mayfly.dev/mayfly/internal/core/spec"
 	"mayfly.dev/mayfly/internal/laptop/deploy"
 	"mayfly.dev/mayfly/internal/laptop/ownership"
 )
@@ -24,7 +24,8 @@ type Subject struct {
 	Profile *protocol.Deployment
 	// Regions replace the deployment's.
 	Regions []string
-	Need    placement.Need
+	// Job is the one whose quota is checked.
+	Job spec.Job
 	// SweepAge is how long ago the last sweep may have finished.
 	SweepAge time.Duration
 	// Say warns of a long wait.
@@ -39,6 +40,8 @@ type exam struct {
 	// deployment is nil if there is none, or it cannot be read. deploymentErr then says which.
 	deployment    *protocol.Deployment
 	deploymentErr error
+	// bootsFrom is the project of the VM image, if that exists. What only a build needs is then left out.
+	bootsFrom string
 }
 
 type check struct {

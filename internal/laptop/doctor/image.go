@@ -9,7 +9,7 @@ import (
 	"slices"
 
 	"mayfly.dev/mayfly/internal/cloud/cloudapi"
-	"mayfly.dev/mayfly/internal/core/placement"
+	"mayfly.dev/mayfly/internal/laptop/image"
 )
 
 var imageReference = regexp.MustCompile(`(?:projects/([^/]+)/)?global/images/(family/)?([^/]+)$`)
@@ -82,14 +82,10 @@ func (e *exam) judgeImage(ctx context.Context, reference string) Finding {
 	}
 }
 
-// buildImage names a zone that exists: not every region has one that ends in -a.
 func (e *exam) buildImage() string {
 	zone := "ZONE"
-	for _, machine := range placement.Builtin().Machines {
-		if len(e.Regions) > 0 && len(machine.Regions[e.Regions[0]].Zones) > 0 {
-			zone = machine.Regions[e.Regions[0]].Zones[0]
-			break
-		}
+	if len(e.Regions) > 0 {
+		zone = image.ZoneIn(e.Regions[0])
 	}
 	return fmt.Sprintf("mayfly image build --project %s --zone %s", e.project, zone)
 }

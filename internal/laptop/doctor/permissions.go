@@ -53,6 +53,9 @@ func (e *exam) heldOnProject(ctx context.Context, permissions []string) ([]strin
 func (e *exam) mayDeploy(ctx context.Context) Finding {
 	var needed []string
 	roles := slices.Sorted(maps.Keys(deployRoles))
+	if e.bootsFrom != "" {
+		roles = without(roles, []string{"roles/iap.tunnelResourceAccessor"})
+	}
 	for _, role := range roles {
 		needed = append(needed, deployRoles[role]...)
 	}

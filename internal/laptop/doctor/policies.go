@@ -18,6 +18,10 @@ type constraint struct {
 }
 
 func (e *exam) constraints() []constraint {
+	imageProjects := []string{"projects/" + e.project, "projects/ubuntu-os-cloud"}
+	if e.bootsFrom != "" {
+		imageProjects = []string{"projects/" + e.bootsFrom}
+	}
 	all := []constraint{
 		{"cloudfunctions.allowedIngressSettings", []string{"ALLOW_INTERNAL_ONLY"}, "the functions take internal calls only"},
 		{"cloudfunctions.requireVPCConnector", nil, "the functions have no connector"},
@@ -25,25 +29,34 @@ func (e *exam) constraints() []constraint {
 		{"compute.requireShieldedVm", nil, "the VMs run without Secure Boot"},
 		{"compute.restrictCloudNATUsage", []string{"projects/" + e.project}, "the VMs reach the internet through Cloud NAT"},
 		{"compute.restrictNonConfidentialComputing", qualified("compute"), "the VMs are not confidential ones"},
-		{"compute.trustedImageProjects", []string{"projects/" + e.project, "projects/ubuntu-os-cloud"}, "the VM image is the project's own, built from Ubuntu's"},
+		{"compute.trustedImageProjects", imageProjects, "the VM image is there, or is built from one there"},
 		{"gcp.restrictNonCmekServices", qualified("artifactregistry", "cloudfunctions", "compute", "pubsub", "run", "storage"), "the module uses Google's encryption keys"},
 		{"gcp.restrictServiceUsage", qualified("artifactregistry", "cloudbuild", "cloudfunctions", "cloudscheduler", "compute", "pubsub", "run", "storage"), "the deployment needs that"},
 		{"iam.disableServiceAccountCreation", nil, "a deploy makes service accounts"},
 		{"run.allowedIngress", []string{"internal"}, "the functions take internal calls only"},
 	}
-	if len(e.Regions) > 0 {
-		all = append(all, constraint{"gcp.resourceLocations", e.Regions, "the deployment needs that"})
-	}
-	return all
+	return append(all, e.locationConstraints()...)
 }
 
 func (e *exam) policies(ctx context.Context) Finding {
 	constraints := e.constraints()
 	parts := each(constraints, func(c constraint) Finding { return e.policy(ctx, c) })
+	if advised, exists := e.buildLocation(); exists {
+		parts = append(parts, e.advisedPolicy(ctx, advised))
+	}
 	if worst := combine(parts); worst.Result != Pass {
 		return worst
 	}
 	return passed("none of %d organisation policies is in the way", len(constraints))
+}
+
+// advisedPolicy warns, where policy would fail.
+func (e *exam) advisedPolicy(ctx context.Context, c constraint) Finding {
+	finding := e.policy(ctx, c)
+	if finding.Result == Fail {
+		finding.Result, finding.Fix = Skipped, fmt.Sprintf("If the build fails, have in:%s-locations added to the policy.", c.values[0])
+	}
+	return finding
 }
 
 func (e *exam) policy(ctx context.Context, c constraint) Finding {
@@ -94,7 +107,7 @@ func allows(policy *cloudresourcemanager.ListPolicy, value string) Result {
 
 func covers(entry, value string) bool {
 	if group, ok := locationGroup(entry); ok {
-		return group == value || strings.HasPrefix(value, group+"-")
+		return group == value || (group == "europe" && value == "eu") || strings.HasPrefix(value, group+"-")
 	}
 	return strings.TrimPrefix(strings.TrimPrefix(entry, "is:"), "under:") == value
 }

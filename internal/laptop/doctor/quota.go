@@ -7,18 +7,16 @@ import (
 	"strings"
 	"time"
 
-	"mayfly.dev/mayfly/internal/cloud/provider/gce/inspect"
+	"mayfly.dev/mayfly/internal/core/job"
 	"mayfly.dev/mayfly/internal/core/placement"
+	"mayfly.dev/mayfly/internal/core/spec"
+	"mayfly.dev/mayfly/internal/laptop/quota"
 )
-
-const globalGPUs = "GPUS_ALL_REGIONS"
 
 // quota passes if one region has room for the job, as the controller tries them all.
 func (e *exam) quota(ctx context.Context) Finding {
-	if e.gpus().Model == placement.NoGPU {
-		return skipped("the job needs no GPU")
-	}
-	if slices.Equal(e.Need.Capacity, []placement.Capacity{placement.Reserved}) {
+	need := e.Job.Need()
+	if slices.Equal(need.Capacity, []placement.Capacity{placement.Reserved}) {
 		return skipped("a reservation has had its quota since it was made")
 	}
 	market := placement.WholeMarket()
@@ -27,29 +25,37 @@ func (e *exam) quota(ctx context.Context) Finding {
 		market.Regions = e.Regions
 	}
 	var offers []placement.Choice
-	for _, ranked := range market.Rank(e.Need, placement.Workload{Guessed: true}, nil, time.Time{}) {
+	for _, ranked := range market.Rank(need, placement.Workload{Guessed: true}, nil, time.Time{}) {
 		offers = append(offers, ranked.Choice)
 	}
 	if len(offers) == 0 {
 		return e.notSold(market)
 	}
-	limits := e.limits(ctx)
-	regional := each(regionsOf(offers), func(region string) Finding {
-		return limits.judgeRegion(ctx, region, slices.DeleteFunc(slices.Clone(offers), func(o placement.Choice) bool { return o.Region() != region }))
-	})
-	global := e.globalQuota(ctx)
+	book, err := quota.Read(ctx, e.Site.Access, e.project)
+	if err != nil {
+		return e.couldNotLook(err, "roles/cloudquotas.viewer")
+	}
+	byRegion := map[string][]Finding{}
+	for _, offer := range offers {
+		byRegion[offer.Region()] = append(byRegion[offer.Region()], e.judgeOffer(book, offer.Offer))
+	}
+	var regional []Finding
+	for _, region := range regionsOf(offers) {
+		regional = append(regional, bestOf(byRegion[region]))
+	}
+	global := e.judge(book, book.InAllRegions(e.gpus().Count*max(e.Job.Nodes, 1)))
 	finding := combine([]Finding{global, bestOf(regional)})
 
-	var lines []string
-	for _, part := range append([]Finding{global}, regional...) {
-		lines = appendNew(lines, part.Detail)
+	lines := []string{"for " + e.gpus().String(), global.Detail}
+	for _, part := range regional {
+		lines = append(lines, part.Detail)
 	}
-	finding.Detail = fmt.Sprintf("for %s:%d\n%s", e.gpus().Model, e.gpus().Count, strings.Join(lines, "\n"))
+	finding.Detail = strings.Join(lines, "\n")
 	return finding
 }
 
 // gpus is the job's first choice.
-func (e *exam) gpus() placement.GPUs { return e.Need.GPUs[0] }
+func (e *exam) gpus() spec.GPU { return e.Job.WithDefaults().GPU[0] }
 
 // bestOf takes the first of equals, which is the controller's first choice.
 func bestOf(choices []Finding) Finding {
@@ -65,78 +71,26 @@ func regionsOf(offers []placement.Choice) (regions []string) {
 }
 
 func (e *exam) notSold(market placement.Market) Finding {
-	sellers := regionsOf(placement.WholeMarket().Offers(e.Need))
+	sellers := regionsOf(placement.WholeMarket().Offers(e.Job.Need()))
 	fix := "Name a job file with another gpu: mayfly doctor FILE"
 	if len(sellers) > 0 {
 		fix += fmt.Sprintf("\nOr enable one of %s:\n%s", strings.Join(sellers, ", "),
 			e.redeploy("--region", strings.Join(append(slices.Clone(market.Regions), sellers[0]), ",")))
 	}
-	return failed(fmt.Sprintf("the job can get %s:%d in none of %s", e.gpus().Model, e.gpus().Count, strings.Join(market.Regions, ", ")), fix)
+	return failed(fmt.Sprintf("the job can get %s in none of %s", e.gpus(), strings.Join(market.Regions, ", ")), fix)
 }
 
-func (e *exam) globalQuota(ctx context.Context) Finding {
-	listed, err := e.google.compute.GlobalQuotas(ctx)
-	limit, capped := limitIn(listed, globalGPUs)
-	switch {
-	case err != nil:
-		return e.couldNotLook(err, "roles/compute.viewer")
-	case !capped:
-		return passed("all regions: the project has no %s limit", globalGPUs)
-	case limit < float64(e.gpus().Count):
-		return failed(fmt.Sprintf("all regions: %s is %s, too low", globalGPUs, showLimit(limit)), e.requestQuota(metric{name: globalGPUs}, ""))
-	default:
-		return passed("all regions: %s is %s", globalGPUs, showLimit(limit))
-	}
-}
-
-func (l limits) judgeRegion(ctx context.Context, name string, offers []placement.Choice) Finding {
-	region, err := l.google.compute.Region(ctx, name)
-	if err != nil {
-		return l.couldNotLook(err, "roles/compute.viewer")
-	}
-	var choices []Finding
-	for _, offer := range offers {
-		choices = append(choices, l.judgeOffer(offer, region))
-	}
-	return bestOf(choices)
-}
-
-// judgeOffer follows Compute: Spot and flex-start VMs use the standard quota until a region has preemptible quota, and then only that.
-func (l limits) judgeOffer(offer placement.Choice, region inspect.Region) Finding {
+// judgeOffer looks at each quota that the job's VMs would count against.
+func (e *exam) judgeOffer(book *quota.Book, offer placement.Offer) Finding {
 	machine, _ := placement.Builtin().Machine(offer.Machine) // Offers come from the same catalog.
-	preemptible, standard := metricsOf(machine)
-	used, toRequest := standard, standard
-	var limit float64
-	var err error
-	if offer.Capacity == placement.Spot || offer.Capacity == placement.Flex {
-		used, toRequest = preemptible, preemptible
-		limit, err = l.of(preemptible, region)
+	vms := quota.VMs{
+		Machine: machine, Region: offer.Region(), Capacity: offer.Capacity, Count: max(e.Job.Nodes, 1),
+		DiskGB:   placement.SystemDiskGB + machine.ExtraDiskGB(int(e.Job.Disk)),
+		RunLimit: time.Duration(e.Job.WithDefaults().Timeout) + job.RunLimitAllowance,
 	}
-	if limit == 0 && err == nil {
-		used = standard
-		limit, err = l.of(standard, region)
+	disks := e.judge(book, book.ForDisks(vms))
+	if machine.GPUs == 0 {
+		return disks
 	}
-	if err != nil {
-		return l.couldNotLook(err, "roles/serviceusage.serviceUsageConsumer")
-	}
-	detail := fmt.Sprintf("%s: %s is %s", region.Name, used, showLimit(limit))
-	if used != toRequest {
-		detail = fmt.Sprintf("%s: no Spot quota, so %s counts, and is %s", region.Name, used, showLimit(limit))
-	}
-	if limit < float64(offer.GPUs) {
-		return failed(detail+", too low", l.requestQuota(toRequest, region.Name))
-	}
-	return passed("%s", detail)
-}
-
-func (e *exam) requestQuota(m metric, region string) string {
-	quota := strings.ReplaceAll(m.name, "_", "-") + "-per-project"
-	if region != "" {
-		quota += "-region --dimensions region=" + region
-	}
-	if m.family != "" {
-		quota += ",gpu_family=" + m.family
-	}
-	return fmt.Sprintf("gcloud quotas preferences create --project %s --service compute.googleapis.com --quota-id %s "+
-		"--preferred-value %d --email YOUR_EMAIL --justification 'Batch GPU jobs'", e.project, quota, e.gpus().Count)
+	return combine([]Finding{e.judge(book, book.ForGPUs(vms)), disks})
 }

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"strings"
 
 	"mayfly.dev/mayfly/internal/cloud/cloudapi"
 	"mayfly.dev/mayfly/internal/core/protocol"
@@ -58,6 +59,17 @@ func HomeOf(env shell.Env) (Home, error) {
 }
 
 func (h Home) path(name string) string { return filepath.Join(string(h), "profiles", name+".json") }
+
+// names lists the saved profiles.
+func (h Home) names() (names []string) {
+	entries, _ := os.ReadDir(filepath.Dir(h.path(""))) // A new user has no such folder.
+	for _, entry := range entries {
+		if name, isProfile := strings.CutSuffix(entry.Name(), ".json"); isProfile {
+			names = append(names, name)
+		}
+	}
+	return names
+}
 
 // Load reads a saved profile.
 func (h Home) Load(name string) (Profile, error) {

@@ -22,32 +22,58 @@ type Target struct {
 	Local bool
 	// Program is the mayfly binary that runs the local cloud. If it is empty, that is the running program.
 	Program string
-	// Report hears that the local cloud had to be started.
+	// Report hears that the local cloud had to be started, or which deployment is used if none was named.
 	Report progress.Reporter
 }
 
 // IsLocal reports whether the local cloud is chosen.
 func (t Target) IsLocal() bool { return t.Local || t.Env.Get(Variable) == LocalName }
 
-// IsChosen reports whether any cloud is.
-func (t Target) IsChosen() bool { return t.Local || t.Env.Get(Variable) != "" }
+// Name is that of the chosen profile: the variable's or, without it, that of the only one that is saved. It never
+// guesses among several, nor falls back on LocalName: one choice costs money, and another runs commands on this machine.
+func (t Target) Name() string {
+	if t.Local {
+		return LocalName
+	}
+	if name := t.Env.Get(Variable); name != "" {
+		return name
+	}
+	if saved := t.saved(); len(saved) == 1 {
+		return saved[0]
+	}
+	return ""
+}
 
-// Profile finds where jobs go, without connecting. It never guesses: one choice costs money,
-// and the other runs commands on this machine.
+func (t Target) saved() []string {
+	home, err := HomeOf(t.Env)
+	if err != nil {
+		return nil
+	}
+	return home.names()
+}
+
+// IsChosen reports whether any cloud is.
+func (t Target) IsChosen() bool { return t.Name() != "" }
+
+// Profile finds where jobs go, without connecting.
 func (t Target) Profile() (Profile, error) {
 	if t.IsLocal() {
 		return Profile{Deployment: localcloud.Deployment()}, nil
 	}
 	if !t.IsChosen() {
+		deployments := `run "mayfly deploy" or "mayfly connect", for a deployment on Google Cloud`
+		if saved := t.saved(); len(saved) > 0 {
+			deployments = fmt.Sprintf("set %s to one of your deployments: %s", Variable, strings.Join(saved, ", "))
+		}
 		return Profile{}, fmt.Errorf(`no profile is chosen, so it is not clear which cloud you mean. Either:
-  add --local, or set %[1]s=local, for the free local cloud on this machine; or
-  set %[1]s=NAME for a deployment on Google Cloud, after "mayfly deploy" or "mayfly connect"`, Variable)
+  add --local, or set %s=local, for the free local cloud on this machine; or
+  %s`, Variable, deployments)
 	}
 	home, err := HomeOf(t.Env)
 	if err != nil {
 		return Profile{}, err
 	}
-	return home.Load(t.Env.Get(Variable))
+	return home.Load(t.Name())
 }
 
 // Market is what the chosen deployment sells, at the catalog's prices and its own rates.
@@ -93,6 +119,9 @@ func (t Target) Connect(ctx context.Context, role Role) (*client.Client, error) 
 		return nil, err
 	}
 	if !t.IsLocal() {
+		if t.Env.Get(Variable) == "" && t.Report != nil {
+			t.Report.Say("Using the deployment %s in %s.", p.Name, p.Project)
+		}
 		c, err := p.connect(ctx)
 		return c, WithSignInAdvice(err)
 	}

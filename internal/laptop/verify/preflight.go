@@ -121,7 +121,7 @@ func (v *Verification) askDoctor(ctx context.Context, target profile.Target) (ob
 	subject := doctor.Subject{Say: v.report.Say}
 	names := []string{"permissions", "buckets", "image", "subscriptions", "pause"}
 	if v.options.GPU.Model != "" {
-		subject.Need, names = spec.Job{GPU: spec.GPUs{v.options.GPU}}.Need(), append(names, "quota")
+		subject.Job, names = spec.Job{GPU: spec.GPUs{v.options.GPU}}, append(names, "quota")
 	}
 	if err := subject.SignInByProfile(ctx, target); err != nil {
 		return nil, err

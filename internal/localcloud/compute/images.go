@@ -8,10 +8,14 @@ import (
 
 	pb "cloud.google.com/go/compute/apiv1/computepb"
 
+	"mayfly.dev/mayfly/internal/localcloud/fault"
 	"mayfly.dev/mayfly/internal/localcloud/rest"
 )
 
 // A local image is only a name: every guest runs this machine's programs.
+
+// FirstImage is the one that the local cloud starts with.
+const FirstImage = "mayfly-1"
 
 func (s *Service) imageName(name string) string {
 	return fmt.Sprintf("projects/%s/global/images/%s", s.Project, name)
@@ -54,6 +58,9 @@ func (s *Service) image(name string) (*pb.Image, error) {
 	images, err := s.images.All("")
 	var found *pb.Image
 	for _, image := range images {
+		if image.GetName() == FirstImage && s.Faults.Has(fault.EmptyProject) {
+			continue
+		}
 		if (image.GetName() == name || "family/"+image.GetFamily() == name) && image.GetCreationTimestamp() >= found.GetCreationTimestamp() {
 			found = image
 		}

@@ -59,6 +59,7 @@ type Service struct {
 
 	templates      state.Table[pb.InstanceTemplate]
 	images         state.Table[pb.Image]
+	networkParts   state.Table[networkPart]
 	reservations   state.Table[pb.Reservation]
 	instanceTable  state.Table[pb.Instance]
 	diskTable      state.Table[pb.Disk]
@@ -72,6 +73,7 @@ func New(ctx context.Context, db *state.DB, config Config) (*Service, error) {
 		vms: map[string]*vm{}, disks: map[string]*pb.Disk{}, operations: map[string]*pb.Operation{}, requests: map[string]*pb.Operation{},
 		templates:      state.NewTable[pb.InstanceTemplate](db, "templates"),
 		images:         state.NewTable[pb.Image](db, "images"),
+		networkParts:   state.NewTable[networkPart](db, "network parts"),
 		reservations:   state.NewTable[pb.Reservation](db, "reservations"),
 		instanceTable:  state.NewTable[pb.Instance](db, "instances"),
 		diskTable:      state.NewTable[pb.Disk](db, "disks"),
@@ -125,6 +127,7 @@ func (s *Service) Register(mux *http.ServeMux) {
 	} {
 		mux.Handle(pattern, s.locked(handler))
 	}
+	s.registerNetworks(mux)
 }
 
 // locked runs a handler under the lock, and copies its reply before letting go.

@@ -53,7 +53,7 @@ const (
 	Clear          Kind = "clear"
 )
 
-// The faults that only doctor sees.
+// The faults of the project, which doctor and deploy see.
 const (
 	SignedOut       Kind = "signed-out"
 	NoBilling       Kind = "no-billing"
@@ -62,6 +62,12 @@ const (
 	NoLooking       Kind = "no-looking"
 	OrgPolicy       Kind = "org-policy"
 	ZeroGlobalQuota Kind = "zero-global-quota"
+
+	StandardQuotaOnly Kind = "standard-quota-only"
+	NoNetworksLeft    Kind = "no-networks-left"
+	FreeTrial         Kind = "free-trial"
+	RegionPolicy      Kind = "region-policy"
+	EmptyProject      Kind = "empty-project"
 )
 
 // The faults that make an assumption false, for verify to find.
@@ -136,6 +142,11 @@ var Catalog = []Description{
 	{NoLooking, "", "doctor may not read billing, APIs, policies, quota or functions"},
 	{OrgPolicy, "", "doctor finds policies that demand Shielded VMs, in Europe"},
 	{ZeroGlobalQuota, "", "doctor finds GPUS_ALL_REGIONS at zero"},
+	{StandardQuotaOnly, "", "doctor finds no preemptible GPU quota"},
+	{NoNetworksLeft, "", "deploy finds the quota of networks used up"},
+	{FreeTrial, "", "no quota can be requested"},
+	{RegionPolicy, "", "doctor finds a policy that allows only us-east5 and us-central1"},
+	{EmptyProject, "", "the project is new: its APIs are off, and it has no image and no GPU quota"},
 	{Clear, faultArgument, "end every fault, or the one named"},
 }
 
@@ -235,7 +246,7 @@ func (s *Set) Count(kind Kind) (count int, inForce bool) {
 
 // GPULimit returns the GPU quota of a region, if a fault sets one.
 func (s *Set) GPULimit() (limit int, limited bool) {
-	if s.Has(ZeroQuota) {
+	if s.Has(ZeroQuota) || s.Has(EmptyProject) {
 		return 0, true
 	}
 	return s.Count(GPUQuota)

@@ -1,6 +1,7 @@
 package project
 
 import (
+	"cmp"
 	"fmt"
 	"net/http"
 	"regexp"
@@ -45,13 +46,17 @@ func (s *Service) Gate(next http.Handler) http.Handler {
 // refusalOf treats every caller as a person, whose credentials have no project of their own. Any project but the
 // local cloud's is one where they do other work.
 func (s *Service) refusalOf(r *http.Request) error {
-	api, named := apiOf(r), r.Header.Get("X-Goog-User-Project")
+	api, named := apiOf(r), cmp.Or(r.Header.Get("X-Goog-User-Project"), r.URL.Query().Get("$userProject"))
 	switch {
 	case named == s.ID && !s.Allowed(r, "serviceusage.services.use"):
 		return denied("USER_PROJECT_DENIED", fmt.Sprintf("Caller does not have required permission to use project %s.", s.ID))
 	case api == "":
 		return nil
 	case api == "compute", named == s.ID: // Compute always counts a call against the project of its resource.
+		// The built-in deployment stands outside an empty project, and its functions go on.
+		if s.Allowed(r, "serviceusage.services.enable") && !s.takesCall(api) {
+			return disabled(api, s.ID)
+		}
 		return nil
 	case named != "":
 		return disabled(api, named)

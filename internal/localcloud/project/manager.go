@@ -49,5 +49,8 @@ func (s *Service) policy(r *http.Request) (any, error) {
 			policy.ListPolicy = &cloudresourcemanager.ListPolicy{AllowedValues: []string{"in:europe-locations"}}
 		}
 	}
+	if s.Faults.Has(fault.RegionPolicy) && asked.Constraint == "constraints/gcp.resourceLocations" {
+		policy.ListPolicy = &cloudresourcemanager.ListPolicy{AllowedValues: []string{"in:us-east5-locations", "in:us-central1-locations"}}
+	}
 	return policy, err
 }

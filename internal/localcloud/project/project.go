@@ -1,22 +1,23 @@
-// Package project answers the questions that "mayfly doctor" asks about a project. It keeps no state:
-// the project is healthy unless a fault says otherwise.
+// Package project answers what "mayfly doctor" and "mayfly deploy" ask about a project. The project is healthy
+// unless a fault says otherwise. What has been enabled or requested is kept in memory only.
 package project
 
 import (
-	"fmt"
 	"net/http"
 	"slices"
 	"strings"
+	"sync"
 
+	"cloud.google.com/go/cloudquotas/apiv1/cloudquotaspb"
 	"google.golang.org/api/cloudbilling/v1"
 	"google.golang.org/api/cloudfunctions/v2"
-	"google.golang.org/api/serviceusage/v1"
+	"google.golang.org/api/oauth2/v2"
 
 	"mayfly.dev/mayfly/internal/localcloud/fault"
 	"mayfly.dev/mayfly/internal/localcloud/rest"
 )
 
-// Service is a little of Cloud Billing, Service Usage, Resource Manager, Cloud Functions and Compute.
+// Service is a little of Cloud Billing, Service Usage, Cloud Quotas, Resource Manager, Cloud Functions and Compute.
 type Service struct {
 	ID     string
 	Number int64
@@ -25,6 +26,19 @@ type Service struct {
 	Faults       *fault.Set
 	// Allowed reports whether a request's caller has a permission on the project.
 	Allowed func(r *http.Request, permission string) bool
+
+	mu sync.Mutex
+	// callsSinceEnabled has an entry for each API that a call has enabled.
+	callsSinceEnabled map[string]int
+	enablings         map[string]*enabling
+	requests          []*cloudquotaspb.QuotaPreference
+}
+
+// Reset forgets what has been enabled and requested. The service needs it once before its first call.
+func (s *Service) Reset() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.callsSinceEnabled, s.enablings, s.requests = map[string]int{}, map[string]*enabling{}, nil
 }
 
 // Before serves its calls and passes on the rest. It cannot share a mux, as Pub/Sub's route for
@@ -32,15 +46,22 @@ type Service struct {
 func (s *Service) Before(next http.Handler) http.Handler {
 	mux := http.NewServeMux()
 	mux.Handle("/", next)
+	mux.Handle("GET /v1/operations/{name}", rest.Handler(s.operation))
+	mux.Handle("GET /oauth2/v2/userinfo", rest.Handler(s.whoAmI))
+	const quotas = "/v1/projects/{project}/locations/global"
 	for pattern, handler := range map[string]rest.Handler{
-		"GET /v1/projects/{project}/billingInfo":                                  s.billing,
-		"GET /v1/projects/{project}/services":                                     s.services,
-		"GET /v1/projects/{project}":                                              s.describe,
-		"POST /v1/projects/{project}":                                             s.manage,
-		"GET /v2/projects/{project}/locations/{region}/functions/{name}":          s.function,
-		"GET /compute/v1/projects/{project}":                                      s.globalQuotas,
-		"GET /compute/v1/projects/{project}/regions/{region}":                     s.regionalQuotas,
-		"GET /v1beta1/projects/{project}/services/{service}/consumerQuotaMetrics": s.familyQuotas,
+		"GET /v1/projects/{project}/billingInfo":                         s.billing,
+		"GET /v1/projects/{project}/services":                            s.services,
+		"GET /v1/projects/{project}":                                     s.describe,
+		"POST /v1/projects/{project}":                                    s.manage,
+		"GET /v2/projects/{project}/locations/{region}/functions/{name}": s.function,
+		"GET /compute/v1/projects/{project}":                             s.globalQuotas,
+		"GET /compute/v1/projects/{project}/regions/{region}":            s.regionalQuotas,
+		"POST /v1/projects/{project}/services:batchEnable":               s.enable,
+		"GET " + quotas + "/services/" + computeService + "/quotaInfos":  s.listLimits,
+		"GET " + quotas + "/quotaPreferences":                            s.listRequests,
+		"POST " + quotas + "/quotaPreferences":                           s.fileRequest,
+		"PATCH " + quotas + "/quotaPreferences/{id}":                     s.fileRequest,
 	} {
 		mux.Handle(pattern, s.guarded(handler))
 	}
@@ -76,22 +97,9 @@ func (s *Service) billing(*http.Request) (any, error) {
 	return info, nil
 }
 
-var enabledAPIs = []string{
-	"artifactregistry", "cloudbilling", "cloudbuild", "cloudfunctions", "cloudquotas", "cloudresourcemanager",
-	"cloudscheduler", "compute", "iam", "iamcredentials", "iap", "logging", "monitoring", "orgpolicy", "pubsub",
-	"run", "secretmanager", "serviceusage", "storage", "sts", "workloadidentity",
-}
-
-func (s *Service) services(*http.Request) (any, error) {
-	list := &serviceusage.ListServicesResponse{}
-	for _, api := range enabledAPIs {
-		if api != "iap" || !s.Faults.Has(fault.APIOff) {
-			list.Services = append(list.Services, &serviceusage.GoogleApiServiceusageV1Service{
-				Name: fmt.Sprintf("projects/%d/services/%s.googleapis.com", s.Number, api), State: "ENABLED",
-			})
-		}
-	}
-	return list, nil
+// whoAmI gives the address to which Google answers a request for quota.
+func (s *Service) whoAmI(*http.Request) (any, error) {
+	return &oauth2.Userinfo{Email: "owner@loopback.test"}, nil
 }
 
 func (s *Service) function(r *http.Request) (any, error) {

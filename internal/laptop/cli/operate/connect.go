@@ -17,7 +17,7 @@ func connectCommand(a *app.App) *cobra.Command {
 		Use:     "connect",
 		Short:   "Make a profile for a deployment that someone else made",
 		Long:    "Make a profile for an existing deployment. It needs no Terraform, only a submitter's or a viewer's rights.",
-		Example: "  mayfly connect --project acme-gpu && export MAYFLY_PROFILE=main",
+		Example: "  mayfly connect --project acme-gpu",
 		Args:    flags.Takes(),
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			site, err := o.signIn(cmd.Context(), a)
@@ -31,7 +31,8 @@ func connectCommand(a *app.App) *cobra.Command {
 	return cmd
 }
 
-func saveProfile(ctx context.Context, a *app.App, site *deploy.Site, role profile.Role) (p profile.Profile, name string, err error) {
+// saveProfile also returns what a command line must start with to use the profile, which is nothing if it is the chosen one.
+func saveProfile(ctx context.Context, a *app.App, site *deploy.Site, role profile.Role) (p profile.Profile, prefix string, err error) {
 	if p, err = site.Profile(ctx, role); err != nil {
 		return p, "", err
 	}
@@ -39,12 +40,18 @@ func saveProfile(ctx context.Context, a *app.App, site *deploy.Site, role profil
 	if err != nil {
 		return p, "", err
 	}
-	if name, err = home.Save(p); err != nil {
+	name, err := home.Save(p)
+	if err != nil {
 		return p, "", err
 	}
-	a.Say("Saved the profile. To use it: export %s=%s", profile.Variable, name)
+	if (profile.Target{Env: a.Env}).Name() == name {
+		a.Say("Saved the profile %s. Commands now use it, unless they are given --local.", name)
+	} else {
+		a.Say("Saved the profile. To use it: export %s=%s", profile.Variable, name)
+		prefix = profile.Variable + "=" + name + " "
+	}
 	if a.JSON {
 		err = a.PrintJSON(p.Deployment)
 	}
-	return p, name, err
+	return p, prefix, err
 }

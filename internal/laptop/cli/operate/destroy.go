@@ -28,6 +28,7 @@ func destroyCommand(a *app.App) *cobra.Command {
 			if err != nil {
 				return err
 			}
+			imageBuilder(a, site).Tidy(ctx, func(question string) bool { return o.unlock || (!o.yes && a.Ask(ctx, question)) })
 			fate := "Its buckets stay, with every job's record, logs and artifacts."
 			if deleteData {
 				fate = "Every job's record, logs, checkpoints and artifacts go with it."

@@ -10,7 +10,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"mayfly.dev/mayfly/internal/core/placement"
-	"mayfly.dev/mayfly/internal/core/spec"
 	"mayfly.dev/mayfly/internal/laptop/badinput"
 	"mayfly.dev/mayfly/internal/laptop/cli/app"
 	"mayfly.dev/mayfly/internal/laptop/cli/flags"
@@ -33,8 +32,8 @@ func doctorCommand(a *app.App) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "doctor [FILE]",
 		Short: "Find what would stop a deploy or a job, and how to fix it",
-		Long: `Check credentials, billing, APIs, permissions, organisation policies, GPU quota, the VM image,
-the subscriptions, the sweep and drift. It changes nothing. Quota is checked for FILE's job, or for H100:1.
+		Long: `Check credentials, billing, APIs, permissions, who owns the buckets, organisation policies, GPU and disk quota,
+the VM image, the subscriptions, the sweep and drift. It changes nothing. Quota is checked for FILE's job, or for H100:1.
 
 It examines the chosen profile's deployment or, with --project, one that need not exist yet.`,
 		Example: "  mayfly doctor job.yaml\n  mayfly doctor --project acme-gpu --region us-central1",
@@ -67,7 +66,7 @@ func runDoctor(ctx context.Context, a *app.App, o doctorOptions) error {
 		findings = append(findings, f)
 		counts[f.Result]++
 		if !a.JSON && ctx.Err() == nil {
-			printFinding(a, f)
+			printFinding(a.Print, f)
 		}
 	}
 	if o.bySite {
@@ -105,7 +104,7 @@ func runDoctor(ctx context.Context, a *app.App, o doctorOptions) error {
 
 // doctorSubject reads the flags and the job before any cloud is reached.
 func doctorSubject(a *app.App, o doctorOptions) (doctor.Subject, error) {
-	subject := doctor.Subject{Regions: o.regions, Need: spec.Job{}.Need(), SweepAge: o.sweepAge, Say: a.Say}
+	subject := doctor.Subject{Regions: o.regions, SweepAge: o.sweepAge, Say: a.Say}
 	if err := deploy.CheckRegions(o.regions); err != nil {
 		return subject, err
 	}
@@ -119,20 +118,19 @@ func doctorSubject(a *app.App, o doctorOptions) (doctor.Subject, error) {
 	if err != nil {
 		return subject, err
 	}
-	job, err := source.Parse(placement.WholeMarket())
-	subject.Need = job.Need()
+	subject.Job, err = source.Parse(placement.WholeMarket())
 	return subject, err
 }
 
-func printFinding(a *app.App, f doctor.Finding) {
+func printFinding(line func(format string, args ...any), f doctor.Finding) {
 	const layout = "%-7s  %-13s  %s"
 	indent := "\n" + fmt.Sprintf(layout, "", "", "")
 	result := string(f.Result)
 	if f.Result == doctor.Fail {
 		result = strings.ToUpper(result)
 	}
-	a.Print(layout, result, f.Check, strings.ReplaceAll(f.Detail, "\n", indent))
+	line(layout, result, f.Check, strings.ReplaceAll(f.Detail, "\n", indent))
 	if f.Fix != "" {
-		a.Print(layout, "", "  fix:", strings.ReplaceAll(f.Fix, "\n", indent))
+		line(layout, "", "  fix:", strings.ReplaceAll(f.Fix, "\n", indent))
 	}
 }

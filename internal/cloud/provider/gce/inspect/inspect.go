@@ -5,7 +5,6 @@ package inspect
 import (
 	"cmp"
 	"context"
-	"errors"
 
 	compute "cloud.google.com/go/compute/apiv1"
 	"cloud.google.com/go/compute/apiv1/computepb"
@@ -34,36 +33,26 @@ func NewClient(ctx context.Context, access cloudapi.Access, project string) (*Cl
 	return c, cmp.Or(errs[:]...)
 }
 
-// Quotas holds limits by the name of their metric. A negative one is no limit.
-type Quotas map[string]float64
+// Room is a quota that has a limit, and how much of it is in use.
+type Room struct {
+	Metric      string
+	Limit, Used float64
+}
 
-func quotasOf(listed []*computepb.Quota) Quotas {
-	quotas := Quotas{}
-	for _, quota := range listed {
-		quotas[quota.GetMetric()] = quota.GetLimit()
+// Spare reads a region's quotas or, without one, those of all regions together. Those of the newer GPUs are not among them.
+func (c *Client) Spare(ctx context.Context, region string) (rooms []Room, err error) {
+	var holder interface{ GetQuotas() []*computepb.Quota }
+	if region == "" {
+		holder, err = c.projects.Get(ctx, &computepb.GetProjectRequest{Project: c.project})
+	} else {
+		holder, err = c.regions.Get(ctx, &computepb.GetRegionRequest{Project: c.project, Region: region})
 	}
-	return quotas
-}
-
-// GlobalQuotas returns those that hold for all regions together.
-func (c *Client) GlobalQuotas(ctx context.Context) (Quotas, error) {
-	project, err := c.projects.Get(ctx, &computepb.GetProjectRequest{Project: c.project})
-	return quotasOf(project.GetQuotas()), err
-}
-
-// Region is a region's name and quotas. Compute leaves out those that have further dimensions.
-type Region struct {
-	Name   string
-	Quotas Quotas
-}
-
-// Region reads one.
-func (c *Client) Region(ctx context.Context, name string) (Region, error) {
-	region, err := c.regions.Get(ctx, &computepb.GetRegionRequest{Project: c.project, Region: name})
-	if warning := region.GetQuotaStatusWarning(); warning != nil {
-		return Region{}, errors.New(warning.GetMessage())
+	for _, quota := range holder.GetQuotas() {
+		if quota.GetLimit() >= 0 {
+			rooms = append(rooms, Room{quota.GetMetric(), quota.GetLimit(), quota.GetUsage()})
+		}
 	}
-	return Region{Name: name, Quotas: quotasOf(region.GetQuotas())}, err
+	return rooms, err
 }
 
 // SourceImages returns the reference to the image of each disk of an instance template. It is empty for a blank disk.

@@ -1,0 +1,94 @@
+package doctor
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"mayfly.dev/mayfly/internal/cloud/cloudapi"
+	"mayfly.dev/mayfly/internal/laptop/deploy"
+	"mayfly.dev/mayfly/internal/laptop/quota"
+)
+
+// preflightTimeout leaves time for APIs that have just been enabled to take calls.
+const preflightTimeout = 7 * time.Minute
+
+// What the image template's VM takes.
+const buildCPUs, buildDiskGB = 4, 100
+
+// Intent is what a deploy is about to do.
+type Intent struct {
+	Site    *deploy.Site
+	Regions []string
+	// Image is the one that the deployment names, if it does not follow the project's own family.
+	Image                     string
+	BuildsImage, MakesNetwork bool
+}
+
+// Preflight makes the checks on which a deploy would fail halfway, and returns the findings of those that do not pass.
+func Preflight(ctx context.Context, intent Intent) (findings []Finding) {
+	ctx, cancel := context.WithTimeout(ctx, preflightTimeout)
+	defer cancel()
+	e := &exam{Subject: Subject{Site: intent.Site, Regions: intent.Regions}, project: intent.Site.Project}
+	if parts := imageReference.FindStringSubmatch(intent.Image); parts != nil {
+		e.bootsFrom = parts[1]
+	} else if !intent.BuildsImage {
+		e.bootsFrom = e.project
+	}
+	var err error
+	if e.google, err = connect(ctx, e.Site.Access, e.project); err != nil {
+		return []Finding{failed(err.Error(), signInCommand).named(credentialsCheck)}
+	}
+	if signIn := e.credentials(ctx); signIn.Result == Fail {
+		return []Finding{signIn.named(credentialsCheck)}
+	}
+	checks := []check{
+		{name: "billing", run: (*exam).billing},
+		{name: "permissions", run: (*exam).mayDeploy},
+		{name: "policies", run: (*exam).policies},
+		{name: "quota", run: func(e *exam, ctx context.Context) Finding { return e.roomToDeploy(ctx, intent) }},
+	}
+	if intent.Image != "" {
+		checks = append(checks, check{name: "image", run: func(e *exam, ctx context.Context) Finding { return e.judgeImage(ctx, intent.Image) }})
+	}
+	for _, finding := range each(checks, func(c check) Finding { return e.perform(ctx, c) }) {
+		if finding.Result != Pass {
+			findings = append(findings, finding)
+		}
+	}
+	return findings
+}
+
+// roomToDeploy counts what is in use too. One network is enough, as the build's is gone before the deployment's is made.
+func (e *exam) roomToDeploy(ctx context.Context, intent Intent) Finding {
+	parts := []Finding{passed("there is room")}
+	demand := func(region string, needed map[string]float64) {
+		spare, err := e.google.compute.Spare(ctx, region)
+		if err != nil {
+			parts = append(parts, e.couldNotLook(err, "roles/compute.viewer"))
+		}
+		for _, room := range spare {
+			if q, lacking := (quota.Quota{Name: room.Metric, Region: region}), room.Used+needed[room.Metric]-room.Limit; needed[room.Metric] > 0 && lacking > 0 {
+				parts = append(parts, failed(
+					fmt.Sprintf("%s: %.0f of %.0f %s are in use, and the deploy needs %.0f", q.Place(), room.Used, room.Limit, q, needed[room.Metric]),
+					e.requestQuota("create", q, quota.Limit(room.Limit+lacking))))
+			}
+		}
+	}
+	if intent.MakesNetwork {
+		demand("", map[string]float64{"NETWORKS": 1, "SUBNETWORKS": float64(len(e.Regions)), "ROUTERS": float64(len(e.Regions))})
+	}
+	if intent.BuildsImage {
+		demand(e.Regions[0], map[string]float64{"CPUS": buildCPUs, "SSD_TOTAL_GB": buildDiskGB})
+	}
+	return combine(parts)
+}
+
+// LacksImage reports whether the project is known to have no image of the family mayfly.
+func LacksImage(ctx context.Context, site *deploy.Site) bool {
+	google, err := connect(ctx, site.Access, site.Project)
+	if err == nil {
+		_, err = google.compute.Image(ctx, site.Project, "mayfly", true)
+	}
+	return cloudapi.IsNotFound(err)
+}
