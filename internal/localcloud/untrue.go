@@ -33,7 +33,8 @@ func (c *cloud) untrue(next http.Handler) http.Handler {
 			query.Del("requestId")
 			r.URL.RawQuery = query.Encode()
 		}
-		if strings.HasPrefix(query.Get("name"), "workdirs/parts/") && strings.HasSuffix(query.Get("name"), "99") && c.faults.Has(fault.CrowdedWrites) {
+		name := query.Get("name")
+		if strings.HasPrefix(name, "workdirs/parts/") && strings.HasSuffix(name, "99") && c.faults.Has(fault.CrowdedWrites) {
 			rest.WriteError(w, rest.Reasoned(http.StatusTooManyRequests, "rateLimitExceeded", "The request rate is too high."))
 			return
 		}

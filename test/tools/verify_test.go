@@ -45,7 +45,9 @@ func (v verified) with(result string) (names []string) {
 }
 
 // needOwnVM are the checks that the local cloud always skips.
-var needOwnVM = []string{"upload-speed", "file-system", "shm", "shutdown", "mount", "local-ssd", "gpu-idle", "gpu-pause", "gpu-xid", "gpu-container"}
+var needOwnVM = []string{
+	"upload-speed", "file-system", "shm", "shutdown", "mount", "local-ssd", "gpu-idle", "gpu-pause", "gpu-xid", "gpu-container",
+}
 
 func assertNothingIsLeft(api harness.API) {
 	api.T.Helper()
@@ -208,7 +210,7 @@ func TestVerifyNamesAVMThatCannotBeDeleted(t *testing.T) {
 	c := harness.New(t)
 	c.Do("local", "fault", "delete-fails")
 	c.Do("local", "fault", "hold-boot")
-	result := c.Expect(3, "verify", "--yes", "--wait", "10s")
+	result := c.Expect(3, "verify", "--yes", "--wait", "20s")
 	assert.Regexp(t, `FAILED +clean-up +.*the vm mf-local-\S+ in us-central1-. still bills`, result.Stdout)
 	assert.Regexp(t, `(?s)Something may be left, and bill.*mayfly cancel --label`, result.Stderr)
 }

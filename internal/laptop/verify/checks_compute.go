@@ -42,11 +42,12 @@ func diskSize(e Evidence) Finding {
 		return larger.unseen()
 	case !plain.Read:
 		return plain.unseen()
-	case larger.Value.BootDiskGB != plain.Value.BootDiskGB+extraDiskGB:
-		return failed("with disk: %dGB the boot disk has %d GB, and without it %d GB", extraDiskGB, larger.Value.BootDiskGB, plain.Value.BootDiskGB)
-	default:
-		return passed("with disk: %dGB the boot disk has %d GB, and without it %d GB", extraDiskGB, larger.Value.BootDiskGB, plain.Value.BootDiskGB)
 	}
+	with, without := larger.Value.BootDiskGB, plain.Value.BootDiskGB
+	if with != without+extraDiskGB {
+		return failed("with disk: %dGB the boot disk has %d GB, not %d", extraDiskGB, with, without+extraDiskGB)
+	}
+	return passed("with disk: %dGB the boot disk has %d GB, and without it %d GB", extraDiskGB, with, without)
 }
 
 func notice(e Evidence) Finding {

@@ -119,7 +119,7 @@ func firstProblem(err error) string {
 // askDoctor makes those of its checks whose failure would stop a job. One that it cannot make stops nothing.
 func (v *Verification) askDoctor(ctx context.Context, target profile.Target) (obstacles Obstacles, err error) {
 	subject := doctor.Subject{Say: v.report.Say}
-	names := []string{"permissions", "buckets", "image", "subscriptions", "pause"}
+	names := []string{"billing", "policies", "permissions", "buckets", "image", "subscriptions", "pause"}
 	if v.options.GPU.Model != "" {
 		subject.Job, names = spec.Job{GPU: spec.GPUs{v.options.GPU}}, append(names, "quota")
 	}
