@@ -8,11 +8,7 @@ import (
 	"mayfly.dev/mayfly/internal/core/placement"
 )
 
-const (
-	diskQuota = "SSD_TOTAL_GB"
-	// bootDiskGB is the size that the module gives its templates.
-	bootDiskGB = 100
-)
+const diskQuota = "SSD_TOTAL_GB"
 
 func diskLimit(quotas map[string]probe.Quota) *int {
 	if quota, found := quotas[diskQuota]; found && quota.Limit >= 0 {
@@ -29,7 +25,7 @@ func (v *Verification) peak() (cpus, diskGB int) {
 			if s.skipped != "" {
 				continue
 			}
-			mostGB = max(mostGB, s.vms*(bootDiskGB+int(s.job.Disk)))
+			mostGB = max(mostGB, s.vms*(placement.SystemDiskGB+int(s.job.Disk)))
 			if machine, _ := v.market.Catalog.Machine(v.market.Offers(s.job.Need())[0].Machine); machine.GPU == placement.NoGPU {
 				mostCPUs = max(mostCPUs, s.vms*machine.CPUs)
 			}
