@@ -100,6 +100,9 @@ func (v *Verification) fundJobs(ctx context.Context) error {
 		if _, err := spec.Parse(s.job.JSON(), spec.Options{Market: v.market}); err != nil {
 			return badinput.Errorf("the job %q could not run: %s", s.name, firstProblem(err))
 		}
+		if len(v.market.Offers(s.job.Need())) == 0 {
+			return badinput.Errorf("the job %q could not run: the deployment has no price for a VM with gpu %s", s.name, s.job.GPU)
+		}
 		record := job.NewRecord(protocol.NewSubmission(s.job, time.Time{}))
 		if why := record.Beyond(policy); why != "" {
 			return Obstacles{{fmt.Sprintf("the job %q could not run: %s", s.name, why), "Raise the deployment's caps."}}
