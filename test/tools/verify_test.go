@@ -134,6 +134,16 @@ func TestVerifyRunsNoOtherJobIfTheFirstFails(t *testing.T) {
 	assertNothingIsLeft(api)
 }
 
+func TestVerifyBlamesNoAssumptionForALackOfVMs(t *testing.T) {
+	t.Parallel()
+	c := harness.New(t)
+	c.Do("local", "fault", "no-machine", "all")
+	c.API().AwaitControl("last-sweep.json")
+	report := verify(c, 3)
+	assert.Empty(t, report.with("failed"), "%+v", report.Checks)
+	assert.Contains(t, report.with("not observed"), "first-job")
+}
+
 func TestVerifyCreatesNothingUntilAllIsInPlace(t *testing.T) {
 	t.Parallel()
 	c := harness.NewInProcess(t)
@@ -155,9 +165,10 @@ func TestVerifyCreatesNothingUntilAllIsInPlace(t *testing.T) {
 	assert.Contains(t, c.Expect(2, "verify", "--yes").Stderr, "--label client=VALUE")
 
 	c.Do("local", "fault", "zero-quota")
+	c.Do("local", "fault", "disk-quota", "250")
 	c.Do("pause")
 	refused := c.Expect(3, "verify", "--yes", "--gpu", "L4", "--label", "client=us").Stderr
-	for _, fix := range []string{"nothing was created", "gcloud quotas preferences create", "fix: mayfly resume"} {
+	for _, fix := range []string{"nothing was created", "--quota-id PREEMPTIBLE-NVIDIA-L4-GPUS", "--quota-id SSD-TOTAL-GB", "fix: mayfly resume"} {
 		assert.Contains(t, refused, fix)
 	}
 	assert.Zero(t, api.VMsRequested())

@@ -2,9 +2,6 @@ package doctor
 
 import (
 	"fmt"
-	"maps"
-	"slices"
-	"strings"
 
 	"mayfly.dev/mayfly/internal/laptop/quota"
 )
@@ -34,23 +31,11 @@ func (e *exam) raise(book *quota.Book, d quota.Demand) string {
 		return err.Error()
 	}
 	if !exists {
-		return e.requestQuota("create", d.ToRaise, d.Needed)
+		return d.ToRaise.Command(e.project, "create", d.Needed)
 	}
-	fix := e.requestQuota("update "+request.ID, d.ToRaise, d.Needed)
+	fix := d.ToRaise.Command(e.project, "update "+request.ID, d.Needed)
 	if request.Answer != "" {
 		fix = fmt.Sprintf("The last request, for %s, was answered: %s\n%s", request.Limit, request.Answer, fix)
 	}
 	return fix
-}
-
-func (e *exam) requestQuota(verb string, q quota.Quota, limit quota.Limit) string {
-	command := fmt.Sprintf("gcloud quotas preferences %s --project %s --service %s --quota-id %s", verb, e.project, quota.Service, q.ID())
-	var pairs []string
-	for _, name := range slices.Sorted(maps.Keys(q.Dimensions())) {
-		pairs = append(pairs, name+"="+q.Dimensions()[name])
-	}
-	if len(pairs) > 0 {
-		command += " --dimensions " + strings.Join(pairs, ",")
-	}
-	return fmt.Sprintf("%s --preferred-value %s --email YOUR_EMAIL --justification '%s'", command, limit, quota.Justification)
 }

@@ -71,7 +71,7 @@ func (e *exam) roomToDeploy(ctx context.Context, intent Intent) Finding {
 			if q, lacking := (quota.Quota{Name: room.Metric, Region: region}), room.Used+needed[room.Metric]-room.Limit; needed[room.Metric] > 0 && lacking > 0 {
 				parts = append(parts, failed(
 					fmt.Sprintf("%s: %.0f of %.0f %s are in use, and the deploy needs %.0f", q.Place(), room.Used, room.Limit, q, needed[room.Metric]),
-					e.requestQuota("create", q, quota.Limit(room.Limit+lacking))))
+					q.Command(e.project, "create", quota.Limit(room.Limit+lacking))))
 			}
 		}
 	}

@@ -19,7 +19,7 @@ const (
 
 func vmOptions(e Evidence) Finding {
 	switch vm := e.Runs[hangJob].VM; {
-	case !vm.Read && e.Runs[hangJob].Record.Search.Last.Kind == job.RefusedSetup:
+	case !vm.Read && e.Runs[hangJob].Refused.Kind == job.RefusedSetup:
 		return failed("%s", e.Runs[hangJob].ending())
 	case !vm.Read:
 		return vm.unseen()
@@ -36,7 +36,7 @@ func vmOptions(e Evidence) Finding {
 func diskSize(e Evidence) Finding {
 	larger, plain := e.Runs[hangJob].VM, e.Runs[shutdownJob].VM
 	switch {
-	case !larger.Read && e.Runs[hangJob].Record.Search.Last.Kind == job.RefusedSetup:
+	case !larger.Read && e.Runs[hangJob].Refused.Kind == job.RefusedSetup:
 		return failed("%s", e.Runs[hangJob].ending())
 	case !larger.Read:
 		return larger.unseen()
@@ -98,7 +98,7 @@ func vmImage(e Evidence) Finding {
 		return run.unseen()
 	case before.Report.VMImage == "":
 		return failed("the metadata server does not name the VM's image")
-	case after == nil && run.Record.Search.Last.Kind == job.RefusedSetup:
+	case after == nil && run.Refused.Kind == job.RefusedSetup:
 		return failed("%s", run.ending())
 	case after == nil:
 		return run.unseen()
@@ -133,15 +133,16 @@ func requestID(e Evidence) Finding {
 
 func refusal(e Evidence) Finding {
 	run := e.Runs[refusalJob]
-	switch said := run.Record.Search.Last; {
+	switch said := run.Refused; {
 	case len(run.Record.Attempts) > 0:
 		return failed("Compute made a VM whose disk is larger than the quota %s", diskQuota)
 	case said.Kind == "" || said.Kind == job.RefusedStockout:
 		return run.unseen()
-	case said.Kind != job.RefusedQuota || said.Quota.Limit == 0:
+	// The job fails at once for quota only if the limit could be read.
+	case run.Record.Reason != job.ReasonQuota && said.Quota.Limit == 0:
 		return failed("no quota and limit could be read from Compute's refusal: %s", said.Message)
 	default:
-		return passed("a disk beyond the quota was refused in words that give the limit, %d", said.Quota.Limit)
+		return passed("a disk beyond the quota was refused in words from which the limit could be read")
 	}
 }
 
@@ -174,13 +175,13 @@ func auditLog(e Evidence) Finding {
 func refusalLog(e Evidence) Finding {
 	run := e.Runs[refusalJob]
 	switch {
-	case run.Record == nil || run.Record.Search.Last.Kind != job.RefusedQuota:
+	case run.Record == nil || run.Refused.Kind != job.RefusedQuota:
 		return notObserved("no insert was refused for quota: %s", run.ending())
 	case !e.Logs.Read:
 		return e.Logs.unseen()
 	case e.Logs.Value.has(run.Record.Key(), "instances.insert", true):
 		return passed("the sink's filter takes an insert that failed")
-	case !strings.Contains(run.Record.Search.Last.Message, "QUOTA_EXCEEDED"):
+	case !strings.Contains(run.Refused.Message, "QUOTA_EXCEEDED"):
 		// Only the failure of an operation is told with its code.
 		return skipped("Compute refused the insert at once, so the controller needed no entry")
 	default:

@@ -15,8 +15,7 @@ func (r Run) blame() Finding {
 	if r.Record == nil {
 		return r.unseen()
 	}
-	wantedRoom := r.Record.Search.Last.Kind == job.RefusedStockout || r.Record.Search.Last.Kind == job.RefusedQuota
-	hadNoVM := len(r.Record.Attempts) == 0 && wantedRoom
+	hadNoVM := r.Refused.Kind == job.RefusedStockout || r.Refused.Kind == job.RefusedQuota
 	wasPreempted := r.attemptThat(job.OutcomePreempted) != nil && r.Disturbed == 0
 	if r.Trouble == interruptedMessage || hadNoVM || wasPreempted {
 		return r.unseen()

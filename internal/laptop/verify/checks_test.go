@@ -59,7 +59,8 @@ func lostItsVM(name, why string) untruth {
 func refusedAtOnce(name, why string) untruth {
 	return inRun(name, func(r *Run) {
 		*r = ran(name, job.Failed, nil)
-		r.Record.Message, r.Record.Search.Last = why, job.Refusal{Kind: job.RefusedSetup, Message: why}
+		r.Record.Reason, r.Record.Message = job.ReasonInfrastructure, why
+		r.Refused = refusalOf(r.Record, job.Refusal{})
 	})
 }
 
@@ -122,14 +123,14 @@ var untruths = map[string]map[string]untruth{
 		"does not name": inRun(preemptJob, func(r *Run) { r.Record.Attempts[0].Report.VMImage = "" }),
 		"newest image":  inRun(preemptJob, func(r *Run) { r.Record.Launches[1].VMImage = "" }),
 		"malformed": inRun(preemptJob, func(r *Run) {
-			r.Record.Attempts, r.Record.Search.Last.Kind, r.Record.Message = r.Record.Attempts[:1], job.RefusedSetup, "The URL is malformed"
+			r.Record.Attempts, r.Refused.Kind, r.Record.Message = r.Record.Attempts[:1], job.RefusedSetup, "The URL is malformed"
 		}),
 	},
 	"maintenance-key": {"404": withFact(firstJob, "maintenance-event", "curl: (22) The requested URL returned error: 404")},
 	"request-id":      {"operation-2": inRun(shutdownJob, func(r *Run) { r.Deletes[1] = "operation-2" })},
 	"refusal": {
 		"Too much":  refusedAtOnce(refusalJob, "Too much disk"),
-		"no quota":  inRun(refusalJob, func(r *Run) { r.Record.Search.Last.Quota = job.Quota{} }),
+		"no quota":  inRun(refusalJob, func(r *Run) { r.Record.State, r.Record.Reason = job.Cancelled, "" }),
 		"made a VM": inRun(refusalJob, func(r *Run) { *r = ran(refusalJob, job.Succeeded, nil, job.OutcomeSucceeded) }),
 	},
 	"audit-log": {
@@ -225,7 +226,7 @@ func TestWhatWasNotSeenNeitherPassesNorFails(t *testing.T) {
 		},
 		"sold out": func(name string) Run {
 			run := ran(name, job.Cancelled, nil)
-			run.Record.Search.Last, run.Trouble = job.Refusal{Kind: job.RefusedStockout}, "it was given up after 30m"
+			run.Refused, run.Trouble = job.Refusal{Kind: job.RefusedStockout}, "it was given up after 30m"
 			return run
 		},
 	} {

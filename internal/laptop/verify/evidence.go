@@ -50,6 +50,8 @@ type Run struct {
 	Skipped, Trouble string
 	// Record is nil unless the job was accepted.
 	Record *job.Record
+	// Refused is why the job was last seen without a VM. Its record forgets that once it has ended.
+	Refused job.Refusal
 	// Facts are what its script has printed. A later attempt's replace an earlier one's.
 	Facts map[string]string
 	// LastLine is the last of its other output, which may say why a fact is missing.
@@ -102,6 +104,9 @@ func (r Run) ending() string {
 	}
 	if lost := r.attemptThat(job.OutcomeLost); lost != nil && lost.Number != r.Disturbed {
 		said += "; it lost a VM: " + lost.Message
+	}
+	if r.Refused.Message != "" && r.Refused.Message != r.Record.Message {
+		said += "; it was refused a VM: " + r.Refused.Message
 	}
 	if r.Trouble != "" {
 		said += "; " + r.Trouble

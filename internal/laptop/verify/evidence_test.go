@@ -99,10 +99,10 @@ func addTroubledRuns(runs map[string]Run) {
 	secret.Record.Reason, secret.Record.Message = job.ReasonDependency, "the secret "+absentSecret+" cannot be read"
 	runs[secretJob] = secret
 
-	runs[refusalJob] = ran(refusalJob, job.Failed, nil)
-	runs[refusalJob].Record.Search.Last = job.Refusal{
-		Kind: job.RefusedQuota, Quota: job.Quota{Limit: 500}, Message: "QUOTA_EXCEEDED: Quota 'SSD_TOTAL_GB' exceeded.  Limit: 500.0",
-	}
+	refused := ran(refusalJob, job.Failed, nil)
+	refused.Record.Reason, refused.Record.Message = job.ReasonQuota, "QUOTA_EXCEEDED: Quota 'SSD_TOTAL_GB' exceeded.  Limit: 500.0"
+	refused.Refused = refusalOf(refused.Record, job.Refusal{})
+	runs[refusalJob] = refused
 }
 
 func addGPURuns(runs map[string]Run) {

@@ -109,7 +109,7 @@ func (f *follower) cancel(ctx context.Context) error {
 func (f *follower) await(ctx context.Context, holds func(*job.Record) bool) error {
 	for began := time.Now(); ; {
 		if record, err := f.google.records().Job(ctx, protocol.KeyOf(f.job.ID)); err == nil {
-			f.run.Record = record
+			f.run.Record, f.run.Refused = record, refusalOf(record, f.run.Refused)
 			f.narrate()
 			last, _ := f.run.lastAttempt()
 			switch {
@@ -124,6 +124,22 @@ func (f *follower) await(ctx context.Context, holds func(*job.Record) bool) erro
 		if err := client.Pause(ctx, began); err != nil {
 			return err
 		}
+	}
+}
+
+// refusalOf tells why a job has no VM. Of a job that has ended only its reason tells that, or else the look before.
+func refusalOf(record *job.Record, before job.Refusal) job.Refusal {
+	switch {
+	case !record.State.Final():
+		return record.Search.Last
+	case record.Reason == job.ReasonQuota:
+		return job.Refusal{Kind: job.RefusedQuota, Message: record.Message}
+	case record.Reason == job.ReasonNoCapacity:
+		return job.Refusal{Kind: job.RefusedStockout, Message: record.Message}
+	case record.Reason == job.ReasonInfrastructure:
+		return job.Refusal{Kind: job.RefusedSetup, Message: record.Message}
+	default:
+		return before
 	}
 }
 

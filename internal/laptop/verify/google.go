@@ -12,6 +12,7 @@ import (
 	"google.golang.org/api/option"
 
 	"mayfly.dev/mayfly/internal/cloud/provider"
+	"mayfly.dev/mayfly/internal/cloud/provider/gce/inspect"
 	"mayfly.dev/mayfly/internal/cloud/provider/gce/probe"
 	"mayfly.dev/mayfly/internal/cloud/provider/providers"
 	"mayfly.dev/mayfly/internal/cloud/records"
@@ -24,6 +25,7 @@ type google struct {
 	control, data *store.Bucket
 	provider      provider.Provider
 	compute       *probe.Client
+	project       *inspect.Client
 	logging       *logging.Service
 	monitoring    *monitoring.Service
 	manager       *cloudresourcemanager.Service
@@ -38,12 +40,13 @@ func connect(ctx context.Context, c *client.Client) (*google, error) {
 	g := &google{control: storage.Bucket(deployment.ControlBucket), data: storage.Bucket(deployment.DataBucket)}
 	// A person's credentials may count calls against another project, in which these APIs are off.
 	charged := append(access.Options("/"), option.WithQuotaProject(deployment.Project))
-	var errs [5]error
+	var errs [6]error
 	g.provider, errs[0] = providers.Connect(ctx, access, deployment)
 	g.compute, errs[1] = probe.NewClient(ctx, access, deployment.Project)
 	g.logging, errs[2] = logging.NewService(ctx, charged...)
 	g.monitoring, errs[3] = monitoring.NewService(ctx, charged...)
 	g.manager, errs[4] = cloudresourcemanager.NewService(ctx, charged...)
+	g.project, errs[5] = inspect.NewClient(ctx, access, deployment.Project)
 	return g, cmp.Or(errs[:]...)
 }
 

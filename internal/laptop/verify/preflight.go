@@ -46,7 +46,7 @@ func (v *Verification) preflight(ctx context.Context, target profile.Target) err
 	if err := v.checkRights(ctx); err != nil {
 		return err
 	}
-	quotas, err := v.google.compute.Quotas(ctx, v.homeRegion())
+	quotas, err := v.readQuotas(ctx)
 	if err != nil {
 		return fmt.Errorf("read the quotas: %s", messageOf(err))
 	}

@@ -6,7 +6,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"mayfly.dev/mayfly/internal/cloud/provider/gce/probe"
+	"mayfly.dev/mayfly/internal/cloud/provider/gce/inspect"
 	"mayfly.dev/mayfly/internal/core/placement"
 	"mayfly.dev/mayfly/internal/core/spec"
 	"mayfly.dev/mayfly/internal/laptop/client"
@@ -44,12 +44,12 @@ func TestEveryJobIsValidOnGoogleCloud(t *testing.T) {
 }
 
 func TestTheJobsFitTheQuotaOfANewProject(t *testing.T) {
-	quotas := map[string]probe.Quota{"CPUS": {Limit: 24}, "CPUS_ALL_REGIONS": {Limit: 12}, diskQuota: {Limit: 500}}
+	quotas := map[string]inspect.Room{"CPUS": {Limit: 24}, "CPUS_ALL_REGIONS": {Limit: 12}, diskQuota: {Limit: 500}}
 	assert.Empty(t, onGoogle("us-central1", "H100").shortQuotas(quotas))
 }
 
 func TestAShortQuotaIsNamedWithItsFix(t *testing.T) {
-	quotas := map[string]probe.Quota{"CPUS": {Limit: -1}, "CPUS_ALL_REGIONS": {Limit: 8}, diskQuota: {Limit: 500, Used: 200}}
+	quotas := map[string]inspect.Room{"CPUS_ALL_REGIONS": {Limit: 8}, diskQuota: {Limit: 500, Used: 200}}
 	said := onGoogle("us-central1", "").shortQuotas(quotas).Error()
 	for _, part := range []string{
 		"need 12 of CPUS_ALL_REGIONS", "--quota-id CPUS-ALL-REGIONS-per-project --preferred-value 12",

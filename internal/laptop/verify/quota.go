@@ -1,18 +1,34 @@
 package verify
 
 import (
+	"cmp"
+	"context"
 	"fmt"
-	"strings"
+	"time"
 
-	"mayfly.dev/mayfly/internal/cloud/provider/gce/probe"
+	"mayfly.dev/mayfly/internal/cloud/provider/gce/inspect"
 	"mayfly.dev/mayfly/internal/core/placement"
+	"mayfly.dev/mayfly/internal/laptop/quota"
 )
 
 const diskQuota = "SSD_TOTAL_GB"
 
-func diskLimit(quotas map[string]probe.Quota) *int {
-	if quota, found := quotas[diskQuota]; found && quota.Limit >= 0 {
-		return new(int(quota.Limit))
+// readQuotas returns those of the home region and those of all regions together, by their names.
+func (v *Verification) readQuotas(ctx context.Context) (map[string]inspect.Room, error) {
+	ctx, cancel := context.WithTimeout(ctx, time.Minute)
+	defer cancel()
+	global, globalErr := v.google.project.Spare(ctx, "")
+	regional, regionalErr := v.google.project.Spare(ctx, v.homeRegion())
+	rooms := map[string]inspect.Room{}
+	for _, room := range append(global, regional...) {
+		rooms[room.Metric] = room
+	}
+	return rooms, cmp.Or(globalErr, regionalErr)
+}
+
+func diskLimit(rooms map[string]inspect.Room) *int {
+	if room, limited := rooms[diskQuota]; limited {
+		return new(int(room.Limit))
 	}
 	return nil
 }
@@ -36,25 +52,18 @@ func (v *Verification) peak() (cpus, diskGB int) {
 }
 
 // shortQuotas are those in which the project has too little left. Doctor sees to the GPU's.
-func (v *Verification) shortQuotas(quotas map[string]probe.Quota) (obstacles Obstacles) {
-	cpus, diskGB := v.peak()
-	for _, need := range []struct {
-		metric string
-		amount int
-	}{{"CPUS", cpus}, {"CPUS_ALL_REGIONS", cpus}, {diskQuota, diskGB}} {
-		quota, found := quotas[need.metric]
-		if !found || quota.Limit < 0 || quota.Limit-quota.Used >= float64(need.amount) {
-			continue
+func (v *Verification) shortQuotas(rooms map[string]inspect.Room) (obstacles Obstacles) {
+	demand := func(q quota.Quota, needed int) {
+		if room, limited := rooms[q.Name]; limited && room.Limit-room.Used < float64(needed) {
+			obstacles = append(obstacles, Obstacle{
+				What: fmt.Sprintf("quota: the jobs need %d of %s, whose limit is %.0f with %.0f in use", needed, q, room.Limit, room.Used),
+				Fix:  q.Command(v.client.Deployment.Project, "create", quota.Limit(int(room.Used)+needed)),
+			})
 		}
-		id := strings.ReplaceAll(need.metric, "_", "-") + "-per-project"
-		if !strings.HasSuffix(need.metric, "_ALL_REGIONS") {
-			id += "-region --dimensions region=" + v.homeRegion()
-		}
-		obstacles = append(obstacles, Obstacle{
-			What: fmt.Sprintf("quota: the jobs need %d of %s, whose limit is %.0f with %.0f in use", need.amount, need.metric, quota.Limit, quota.Used),
-			Fix: fmt.Sprintf("gcloud quotas preferences create --project %s --service compute.googleapis.com --quota-id %s "+
-				"--preferred-value %.0f --email YOUR_EMAIL --justification 'Batch jobs'", v.client.Deployment.Project, id, quota.Used+float64(need.amount)),
-		})
 	}
+	cpus, diskGB := v.peak()
+	demand(quota.Quota{Name: "CPUS", Region: v.homeRegion()}, cpus)
+	demand(quota.Quota{Name: "CPUS_ALL_REGIONS"}, cpus)
+	demand(quota.Quota{Name: diskQuota, Region: v.homeRegion()}, diskGB)
 	return obstacles
 }

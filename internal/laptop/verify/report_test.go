@@ -23,7 +23,7 @@ func TestAReportHoldsNoSecretWhateverTheMessagesHeld(t *testing.T) {
 	e := sound()
 	for name, run := range e.Runs {
 		run.Record.State, run.Record.Message, run.Trouble, run.LastLine = job.Failed, message, message, message
-		run.Record.Search.Last = job.Refusal{Kind: job.RefusedSetup, Message: message}
+		run.Refused = job.Refusal{Kind: job.RefusedSetup, Message: message}
 		run.Facts, run.Deletes = map[string]string{"maintenance-event": message}, []string{"operation-1", message}
 		if run.Usage != nil {
 			run.Usage.Problem, run.Facts["finished"] = message, "yes"

@@ -3,7 +3,6 @@
 package probe
 
 import (
-	"cmp"
 	"context"
 	"time"
 
@@ -21,19 +20,12 @@ const callTimeout = time.Minute
 type Client struct {
 	project   string
 	instances *compute.InstancesClient
-	projects  *compute.ProjectsClient
-	regions   *compute.RegionsClient
 }
 
 // NewClient connects to Compute.
 func NewClient(ctx context.Context, access cloudapi.Access, project string) (*Client, error) {
-	c := &Client{project: project}
-	opts := access.Options("")
-	var errs [3]error
-	c.instances, errs[0] = compute.NewInstancesRESTClient(ctx, opts...)
-	c.projects, errs[1] = compute.NewProjectsRESTClient(ctx, opts...)
-	c.regions, errs[2] = compute.NewRegionsRESTClient(ctx, opts...)
-	return c, cmp.Or(errs[:]...)
+	instances, err := compute.NewInstancesRESTClient(ctx, access.Options("")...)
+	return &Client{project: project, instances: instances}, err
 }
 
 // VM is what Compute made of a request.
@@ -92,20 +84,4 @@ func (c *Client) Delete(ctx context.Context, ref provider.Ref, requestID string)
 		return "", err
 	}
 	return op.Name(), nil
-}
-
-// Quota is a limit, and how much of it is in use. A negative limit is none.
-type Quota struct{ Limit, Used float64 }
-
-// Quotas returns those of a region and those of the whole project, by the name of their metric.
-func (c *Client) Quotas(ctx context.Context, region string) (map[string]Quota, error) {
-	ctx, cancel := context.WithTimeout(ctx, callTimeout)
-	defer cancel()
-	global, globalErr := c.projects.Get(ctx, &computepb.GetProjectRequest{Project: c.project})
-	regional, regionalErr := c.regions.Get(ctx, &computepb.GetRegionRequest{Project: c.project, Region: region})
-	quotas := map[string]Quota{}
-	for _, quota := range append(global.GetQuotas(), regional.GetQuotas()...) {
-		quotas[quota.GetMetric()] = Quota{Limit: quota.GetLimit(), Used: quota.GetUsage()}
-	}
-	return quotas, cmp.Or(globalErr, regionalErr)
 }
