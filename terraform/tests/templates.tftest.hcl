@@ -27,9 +27,12 @@ run "templates" {
   assert {
     condition = alltrue([
       for key, t in google_compute_instance_template.this :
-      t.disk[0].disk_type == (contains(["a3-ultragpu", "a4-highgpu", "g4-standard"], basename(key)) ? "hyperdisk-balanced" : "pd-balanced")
+      t.disk[0].disk_type == (
+        contains(["a3-ultragpu", "a4-highgpu", "g4-standard"], basename(key)) ? "hyperdisk-balanced" :
+        contains(["a2-highgpu", "a2-megagpu", "g2-standard", "n1-t4"], basename(key)) ? "pd-ssd" : "pd-balanced"
+      )
     ])
-    error_message = "The newest families boot only from Hyperdisk, which the oldest refuse."
+    error_message = "The newest families boot only from Hyperdisk, which the oldest refuse. Other GPUs without local SSDs need pd-ssd."
   }
 
   assert {

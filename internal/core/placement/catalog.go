@@ -32,7 +32,7 @@ type Machine struct {
 	AttachGPUs bool `json:"attach_gpus"`
 	// NoOnDemand is set where Google sells the machine only as Spot, as flex-start or by reservation.
 	NoOnDemand bool `json:"no_on_demand"`
-	// BootDisk is the type of the boot disk where the machine refuses pd-balanced.
+	// BootDisk is the type of the boot disk where the machine refuses pd-balanced, or has GPUs that would wait for it.
 	BootDisk   string             `json:"boot_disk"`
 	CPUs       int                `json:"cpus"`
 	MemoryGB   int                `json:"memory_gb"`

@@ -1,5 +1,7 @@
 package placement
 
+import "time"
+
 // SystemDiskGB is the size of a template's boot disk, which holds the image and the system.
 const SystemDiskGB = 100
 
@@ -10,4 +12,15 @@ func (m Machine) ExtraDiskGB(wanted int) int {
 		return 0
 	}
 	return wanted
+}
+
+// bootDiskGBPerSecond is the speed of the slowest boot disk, a pd-balanced one of SystemDiskGB.
+const bootDiskGBPerSecond = 0.175
+
+// writeTime is how long the disk may hold up a download. Local SSDs keep up with the network.
+func (m Machine) writeTime(gb float64) time.Duration {
+	if m.LocalSSDGB > 0 {
+		return 0
+	}
+	return time.Duration(gb / bootDiskGBPerSecond * float64(time.Second))
 }

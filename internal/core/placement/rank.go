@@ -69,6 +69,9 @@ func (m Market) estimate(choice Choice, w Workload, r reputation) Estimate {
 	starts, saves := 1+e.Preemptions, w.Left.Hours()/max(w.SaveEvery, time.Minute).Hours()
 	traffic := m.traffic(w, Run{Home: m.Regions[0], Region: choice.Region(), Starts: starts, Saves: saves})
 	e.Start = w.Restart + m.Timing.SlowStarts[choice.Machine] + traffic.StartDelay
+	if machine, known := m.Catalog.Machine(choice.Machine); known {
+		e.Start += max(machine.writeTime(w.MeasuredGB)-traffic.StartDelay, 0)
+	}
 	e.StartUSD = e.Start.Hours()*choice.USDPerHour + traffic.FirstStartUSD
 	e.RestartUSD = (starts*e.Start.Hours() + e.Preemptions*min(w.SaveEvery, w.Left).Hours()/2) * choice.USDPerHour
 	e.TransferUSD = traffic.TotalUSD
