@@ -4,6 +4,8 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/assert"
+
+	"mayfly.dev/mayfly/test/harness"
 )
 
 func TestTheNewestGPUsRunJobs(t *testing.T) {
@@ -20,4 +22,13 @@ func TestTheNewestGPUsRunJobs(t *testing.T) {
 	preview := c.Do("submit", "--dry-run", "--gpu", "H200:8", "--", "true")
 	assert.Regexp(t, `Left out until .* give a price: a3-ultragpu-8g as spot in .*us-east4`, preview)
 	assert.NotContains(t, preview, "$0.00")
+}
+
+func TestDoctorChecksTheQuotaOfAMachineWithoutAPrice(t *testing.T) {
+	c := newCloud(t)
+	c.Do("local", "up")
+	result := c.Try("doctor", "--json", "--region", "us-east4", c.Write("job.yaml", "run: x\ngpu: B200:8"))
+	finding := harness.Decode[doctorReport](t, result.Stdout).finding("quota")
+	assert.Equal(t, "pass", finding.Result)
+	assert.Contains(t, finding.Detail, "PREEMPTIBLE_NVIDIA_B200_GPUS")
 }

@@ -71,7 +71,7 @@ func (d *decoder) explainNoPrice(unpriced []placement.Choice) {
 	if first.Capacity == placement.Spot {
 		advice = "a deployment asks Google for Spot prices in its first minutes, so try again soon, or " + advice
 	}
-	d.fail(cmp.Or(d.at["gpu"], d.at["run"]), "gpu: no price is known for %s, so the job's cost would have no limit; %s",
+	d.fail(cmp.Or(d.at["gpu"], d.at["run"]), "no price is known for %s, so the job's cost would have no limit; %s",
 		strings.Join(placement.Summarise(unpriced), " or "), advice)
 }
 

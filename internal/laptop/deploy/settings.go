@@ -59,6 +59,9 @@ func (v Variables) Regions() []string {
 	return regions
 }
 
+// IsTrue reads a switch, which Terraform also takes as a string.
+func (v Variables) IsTrue(name string) bool { return strings.Trim(string(v[name]), "\" \n") == "true" }
+
 // NextSettings lays some variables over those of the last deploy. A null restores a variable's default.
 // It refuses a change of regions that would lose data or cut a job off.
 func (s *Site) NextSettings(ctx context.Context, given Variables) (Variables, error) {

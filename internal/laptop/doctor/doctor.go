@@ -42,6 +42,8 @@ type exam struct {
 	deploymentErr error
 	// bootsFrom is the project of the VM image, if that exists. What only a build needs is then left out.
 	bootsFrom string
+	// publicAddresses is set for a deploy that is about to give VMs those.
+	publicAddresses bool
 }
 
 type check struct {

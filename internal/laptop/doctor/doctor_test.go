@@ -8,7 +8,23 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	manager "google.golang.org/api/cloudresourcemanager/v1"
+
+	"mayfly.dev/mayfly/internal/core/protocol"
 )
+
+func TestPublicAddressesNeedThePolicyToAllowThem(t *testing.T) {
+	verdict := func(e *exam) Result {
+		for _, c := range e.constraints() {
+			if c.name == "compute.vmExternalIpAccess" {
+				return allows(&manager.ListPolicy{AllowedValues: []string{"projects/p/zones/z/instances/bastion"}}, c.values[0])
+			}
+		}
+		return Pass
+	}
+	assert.Equal(t, Pass, verdict(&exam{}))
+	assert.Equal(t, Fail, verdict(&exam{publicAddresses: true}))
+	assert.Equal(t, Fail, verdict(&exam{deployment: &protocol.Deployment{PublicAddresses: true}}))
+}
 
 func TestListPolicies(t *testing.T) {
 	for _, c := range []struct {

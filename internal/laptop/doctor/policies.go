@@ -35,6 +35,10 @@ func (e *exam) constraints() []constraint {
 		{"iam.disableServiceAccountCreation", nil, "a deploy makes service accounts"},
 		{"run.allowedIngress", []string{"internal"}, "the functions take internal calls only"},
 	}
+	if e.publicAddresses || (e.deployment != nil && e.deployment.PublicAddresses) {
+		// The policy lists single VMs, and no list can hold the names of those to come.
+		all = append(all, constraint{"compute.vmExternalIpAccess", []string{"every new VM"}, "public_addresses gives each an address"})
+	}
 	return append(all, e.locationConstraints()...)
 }
 

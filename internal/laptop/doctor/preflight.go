@@ -23,13 +23,15 @@ type Intent struct {
 	// Image is the one that the deployment names, if it does not follow the project's own family.
 	Image                     string
 	BuildsImage, MakesNetwork bool
+	// PublicAddresses is the module's variable.
+	PublicAddresses bool
 }
 
 // Preflight makes the checks on which a deploy would fail halfway, and returns the findings of those that do not pass.
 func Preflight(ctx context.Context, intent Intent) (findings []Finding) {
 	ctx, cancel := context.WithTimeout(ctx, preflightTimeout)
 	defer cancel()
-	e := &exam{Subject: Subject{Site: intent.Site, Regions: intent.Regions}, project: intent.Site.Project}
+	e := &exam{Subject: Subject{Site: intent.Site, Regions: intent.Regions}, project: intent.Site.Project, publicAddresses: intent.PublicAddresses}
 	if parts := imageReference.FindStringSubmatch(intent.Image); parts != nil {
 		e.bootsFrom = parts[1]
 	} else if !intent.BuildsImage {

@@ -28,6 +28,7 @@ func (e *exam) quota(ctx context.Context) Finding {
 	for _, ranked := range market.Rank(need, placement.Workload{Guessed: true}, nil, time.Time{}) {
 		offers = append(offers, ranked.Choice)
 	}
+	offers = append(offers, market.Unpriced(need)...) // A deployment has prices that the catalog lacks.
 	if len(offers) == 0 {
 		return e.notSold(market)
 	}
@@ -71,7 +72,7 @@ func regionsOf(offers []placement.Choice) (regions []string) {
 }
 
 func (e *exam) notSold(market placement.Market) Finding {
-	sellers := regionsOf(placement.WholeMarket().Offers(e.Job.Need()))
+	sellers := regionsOf(placement.WholeMarket().Sold(e.Job.Need()))
 	fix := "Name a job file with another gpu: mayfly doctor FILE"
 	if len(sellers) > 0 {
 		fix += fmt.Sprintf("\nOr enable one of %s:\n%s", strings.Join(sellers, ", "),

@@ -73,6 +73,7 @@ func Project(ctx context.Context, site *deploy.Site, variables deploy.Variables,
 	}
 	hasCompute := !slices.Contains(off, computeAPI)
 	intent := doctor.Intent{Site: site, Regions: p.regions, Image: namedImage(site, variables)}
+	intent.PublicAddresses = variables.IsTrue("public_addresses")
 	lacksImage := intent.Image == "" && (!hasCompute || doctor.LacksImage(ctx, site))
 	otherBuild := hasCompute && p.builder().Tidy(ctx, func(question string) bool { return p.WasKilled || p.agrees(question) })
 

@@ -103,7 +103,7 @@ func merge(demands []Demand, next Demand) []Demand {
 // SmallestOnSpot finds the machine with the fewest GPUs of a model that a region sells as a Spot VM.
 func SmallestOnSpot(model, region string) (smallest placement.Machine, sold bool) {
 	for _, machine := range placement.Builtin().Machines {
-		if machine.GPU == model && machine.GPUs > 0 && machine.Regions[region].Spot > 0 && (!sold || machine.GPUs < smallest.GPUs) {
+		if machine.GPU == model && machine.GPUs > 0 && len(machine.Regions[region].Zones) > 0 && (!sold || machine.GPUs < smallest.GPUs) {
 			smallest, sold = machine, true
 		}
 	}

@@ -95,3 +95,9 @@ func TestDemandsForSeveralModelsAddUpOnlyInAllRegions(t *testing.T) {
 		"GPUS_ALL_REGIONS": 40, "PREEMPTIBLE_NVIDIA_H100_GPUS": 32, "SSD_TOTAL_GB": 3200, "PREEMPTIBLE_NVIDIA_H200_GPUS": 8, "HDB_TOTAL_GB": 2000,
 	}, needed)
 }
+
+func TestQuotaIsAskedForWhereTheCatalogHasNoPrice(t *testing.T) {
+	machine, sold := SmallestOnSpot("H200", "us-east4")
+	assert.True(t, sold)
+	assert.Equal(t, "a3-ultragpu-8g", machine.Type)
+}
