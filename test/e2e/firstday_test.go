@@ -55,7 +55,7 @@ func prepareProject(api harness.API, o prepare.Options, answers ...bool) (string
 	preparation, err := prepare.Project(ctx, site, variables, o)
 	if err == nil {
 		err = preparation.Carry(ctx)
-		assert.NoError(api.T, preparation.Unfiled())
+		require.NoError(api.T, preparation.Unfiled())
 	}
 	assert.Empty(api.T, answers, said.String())
 	return said.String(), err
@@ -111,7 +111,7 @@ func TestAnEmptyProjectIsPreparedByThreeAnswers(t *testing.T) {
 	assert.Empty(t, leftOfBuilds(api))
 	for _, call := range api.Calls() {
 		if call.Caller == "owner" && !strings.Contains(call.URL, "/images/family/") {
-			assert.NoError(t, harness.CheckCall(call))
+			require.NoError(t, harness.CheckCall(call))
 		}
 	}
 

@@ -16,14 +16,12 @@ control=gs://$MAYFLY_CONTROL_BUCKET
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 
-# Anyone can take the name of a bucket that has been deleted.
-project=$(gcloud projects describe "$(gcloud config get project)" --format='value(projectNumber)')
-for bucket in "$control" "gs://$MAYFLY_DATA_BUCKET"; do
-  if [[ $(gcloud storage buckets describe "$bucket" --raw --format='value(projectNumber)') != "$project" ]]; then
-    echo "$bucket is not known to belong to gcloud's project." >&2
-    exit 3
-  fi
-done
+# Anyone can take the name of a bucket that has been deleted, and the code goes up before the publish could fail.
+project=$(gcloud projects describe "${CLOUDSDK_CORE_PROJECT:-$(gcloud config get project)}" --format='value(projectNumber)')
+if [[ $(gcloud storage buckets describe "gs://$MAYFLY_DATA_BUCKET" --raw --format='value(projectNumber)') != "$project" ]]; then
+  echo "gs://$MAYFLY_DATA_BUCKET is not known to belong to gcloud's project." >&2
+  exit 3
+fi
 
 # git archive packs this folder. Named by its content, a repeated run is the same job.
 code=gs://$MAYFLY_DATA_BUCKET/workdirs/git-$(git rev-parse HEAD:./).tar.gz

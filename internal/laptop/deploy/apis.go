@@ -58,7 +58,8 @@ func (s *Site) EnableAPIs(ctx context.Context, apis []string) error {
 	if err != nil {
 		return err
 	}
-	op, err := usage.Services.BatchEnable("projects/"+s.Project, &serviceusage.BatchEnableServicesRequest{ServiceIds: apis}).Context(ctx).Do()
+	batch := &serviceusage.BatchEnableServicesRequest{ServiceIds: apis}
+	op, err := usage.Services.BatchEnable("projects/"+s.Project, batch).Context(ctx).Do()
 	pauses := gax.Backoff{Initial: 100 * time.Millisecond, Max: 5 * time.Second}
 	for err == nil && !op.Done {
 		if err = gax.Sleep(ctx, pauses.Pause()); err == nil {

@@ -21,7 +21,8 @@ func (e *exam) locationConstraints() []constraint {
 	home := e.Regions[0]
 	all := []constraint{{resourceLocations, e.Regions, "the deployment needs that"}}
 	if neighbour, needed := schedulerNeighbours[home]; needed && !slices.Contains(e.Regions, neighbour) {
-		all = append(all, constraint{resourceLocations, []string{neighbour}, "the sweep's schedule is kept there, as " + home + " has no Cloud Scheduler"})
+		why := "the sweep's schedule is kept there, as " + home + " has no Cloud Scheduler"
+		all = append(all, constraint{resourceLocations, []string{neighbour}, why})
 	}
 	return all
 }

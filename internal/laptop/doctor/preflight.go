@@ -51,7 +51,8 @@ func Preflight(ctx context.Context, intent Intent) (findings []Finding) {
 		{name: "quota", run: func(e *exam, ctx context.Context) Finding { return e.roomToDeploy(ctx, intent) }},
 	}
 	if intent.Image != "" {
-		checks = append(checks, check{name: "image", run: func(e *exam, ctx context.Context) Finding { return e.judgeImage(ctx, intent.Image) }})
+		exists := func(e *exam, ctx context.Context) Finding { return e.judgeImage(ctx, intent.Image) }
+		checks = append(checks, check{name: "image", run: exists})
 	}
 	for _, finding := range each(checks, func(c check) Finding { return e.perform(ctx, c) }) {
 		if finding.Result != Pass {
@@ -64,26 +65,31 @@ func Preflight(ctx context.Context, intent Intent) (findings []Finding) {
 // roomToDeploy counts what is in use too. One network is enough, as the build's is gone before the deployment's is made.
 func (e *exam) roomToDeploy(ctx context.Context, intent Intent) Finding {
 	parts := []Finding{passed("there is room")}
-	demand := func(region string, needed map[string]float64) {
-		spare, err := e.google.compute.Spare(ctx, region)
-		if err != nil {
-			parts = append(parts, e.couldNotLook(err, "roles/compute.viewer"))
-		}
-		for _, room := range spare {
-			if q, lacking := (quota.Quota{Name: room.Metric, Region: region}), room.Used+needed[room.Metric]-room.Limit; needed[room.Metric] > 0 && lacking > 0 {
-				parts = append(parts, failed(
-					fmt.Sprintf("%s: %.0f of %.0f %s are in use, and the deploy needs %.0f", q.Place(), room.Used, room.Limit, q, needed[room.Metric]),
-					q.Command(e.project, "create", quota.Limit(room.Limit+lacking))))
-			}
-		}
-	}
-	if intent.MakesNetwork {
-		demand("", map[string]float64{"NETWORKS": 1, "SUBNETWORKS": float64(len(e.Regions)), "ROUTERS": float64(len(e.Regions))})
+	if regions := float64(len(e.Regions)); intent.MakesNetwork {
+		parts = append(parts, e.lacksRoom(ctx, "", map[string]float64{"NETWORKS": 1, "SUBNETWORKS": regions, "ROUTERS": regions})...)
 	}
 	if intent.BuildsImage {
-		demand(e.Regions[0], map[string]float64{"CPUS": buildCPUs, "SSD_TOTAL_GB": buildDiskGB})
+		parts = append(parts, e.lacksRoom(ctx, e.Regions[0], map[string]float64{"CPUS": buildCPUs, "SSD_TOTAL_GB": buildDiskGB})...)
 	}
 	return combine(parts)
+}
+
+// lacksRoom returns a finding for each quota, of a region or of the whole project, that has less to spare than is needed.
+func (e *exam) lacksRoom(ctx context.Context, region string, needs map[string]float64) (findings []Finding) {
+	rooms, err := e.google.compute.Spare(ctx, region)
+	if err != nil {
+		return []Finding{e.couldNotLook(err, "roles/compute.viewer")}
+	}
+	for _, room := range rooms {
+		needed := needs[room.Metric]
+		if needed == 0 || room.Used+needed <= room.Limit {
+			continue
+		}
+		q := quota.Quota{Name: room.Metric, Region: region}
+		detail := fmt.Sprintf("%s: %.0f of %.0f %s are in use, and the deploy needs %.0f", q.Place(), room.Used, room.Limit, q, needed)
+		findings = append(findings, failed(detail, q.Command(e.project, "create", quota.Limit(room.Used+needed))))
+	}
+	return findings
 }
 
 // LacksImage reports whether the project is known to have no image of the family mayfly.

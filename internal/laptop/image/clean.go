@@ -45,14 +45,17 @@ func (b Builder) Tidy(ctx context.Context, isKilled func(question string) bool) 
 		return false
 	}
 	b.Say("An image build that was killed, or is still under way, has these, which bill:%s", listOf(found))
-	isRecent := slices.ContainsFunc(found, func(r builder.Resource) bool { return time.Since(r.Created) < longestBuild })
-	if isRecent && !isKilled("Remove them? Say no if someone is building an image now.") {
+	if mayBeInUse(found) && !isKilled("Remove them? Say no if someone is building an image now.") {
 		b.Say("Unless someone is building an image now, remove them with \"%s\".", b.cleanCommand())
 		return true
 	}
 	b.Say("Removing them.")
 	b.removeOrSay(ctx, client, found)
 	return false
+}
+
+func mayBeInUse(resources []builder.Resource) bool {
+	return slices.ContainsFunc(resources, func(r builder.Resource) bool { return time.Since(r.Created) < longestBuild })
 }
 
 func listOf(resources []builder.Resource) string {

@@ -39,7 +39,8 @@ func CheckPrograms() error {
 // CheckTunnel fails unless gcloud is signed in. Packer's tunnel to the VM is a gcloud command, which ignores the
 // credentials of "gcloud auth application-default login" unless the variable names a file of them.
 func CheckTunnel(ctx context.Context) error {
-	if os.Getenv("GOOGLE_APPLICATION_CREDENTIALS") != "" || exec.CommandContext(ctx, "gcloud", "auth", "print-access-token").Run() == nil {
+	hasFile := os.Getenv("GOOGLE_APPLICATION_CREDENTIALS") != ""
+	if hasFile || exec.CommandContext(ctx, "gcloud", "auth", "print-access-token").Run() == nil {
 		return nil
 	}
 	return errors.New(`gcloud is not signed in, and the image build needs it; run "gcloud auth login --update-adc"`)
@@ -54,7 +55,10 @@ func RunPacker(ctx context.Context, recipe Recipe, output io.Writer) error {
 	defer os.RemoveAll(top)
 	dir := filepath.Join(top, "images")
 	variables, err := json.Marshal(recipe)
-	if err := errors.Join(err, deploy.Unpack(top), os.WriteFile(filepath.Join(dir, "mayfly.auto.pkrvars.json"), variables, 0o600)); err != nil {
+	if err := errors.Join(err, deploy.Unpack(top)); err != nil {
+		return err
+	}
+	if err := os.WriteFile(filepath.Join(dir, "mayfly.auto.pkrvars.json"), variables, 0o600); err != nil {
 		return err
 	}
 	for _, step := range []string{"init", "build"} {

@@ -35,6 +35,8 @@ type Project struct {
 	access  cloudapi.Access
 	storage *store.Client
 	number  atomic.Int64
+	// lookingUp lets checks that run at once share one look at the number.
+	lookingUp sync.Mutex
 }
 
 // New connects. number is the project's, or zero to have it looked up when it is needed.
@@ -49,6 +51,8 @@ func New(ctx context.Context, access cloudapi.Access, id string, number int64) (
 func (p *Project) KnownNumber() int64 { return p.number.Load() }
 
 func (p *Project) findNumber(ctx context.Context) (int64, error) {
+	p.lookingUp.Lock()
+	defer p.lookingUp.Unlock()
 	if known := p.KnownNumber(); known != 0 {
 		return known, nil
 	}
@@ -97,6 +101,7 @@ func (p *Project) CheckDeployment(ctx context.Context, d protocol.Deployment) er
 	buckets := []string{d.ControlBucket, d.DataBucket}
 	errs := make([]error, len(buckets))
 	var checks sync.WaitGroup
+	checks.Go(func() { _, _ = p.findNumber(ctx) }) // Beside the other calls. A check that needs it meets any error again.
 	for i, bucket := range buckets {
 		checks.Go(func() { errs[i] = p.Check(ctx, bucket) })
 	}

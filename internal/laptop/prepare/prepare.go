@@ -147,7 +147,8 @@ func (p *Preparation) checkAndEnable(ctx context.Context, intent doctor.Intent, 
 			return err
 		}
 		list := strings.ReplaceAll(strings.Join(off, ", "), ".googleapis.com", "")
-		if p.Ask != nil && !p.Ask(fmt.Sprintf("These APIs are off in %s: %s.\nEnable them? That costs nothing.", p.site.Project, list)) {
+		question := fmt.Sprintf("These APIs are off in %s: %s.\nEnable them? That costs nothing.", p.site.Project, list)
+		if p.Ask != nil && !p.Ask(question) {
 			return badinput.Errorf("stopped; a deployment needs them, and the project is as it was")
 		}
 		p.Say("Enabling %s. This can take a few minutes.", list)
@@ -181,7 +182,8 @@ func (p *Preparation) check(ctx context.Context, intent doctor.Intent, isLast bo
 }
 
 func (p *Preparation) settleImage(lacksImage, needed bool) error {
-	const question = "The project has no VM image. Build one? A small VM does that, on a network of its own; both are removed afterwards."
+	const question = "The project has no VM image. A small VM can build one, on a network of its own; both are then removed.\n" +
+		"Build it once the plan is accepted?"
 	switch {
 	case needed && (p.BuildImage || p.agrees(question)):
 		p.buildsImage = true

@@ -49,14 +49,18 @@ func ParseQuota(texts []string, email string) (wanted []placement.GPUs, _ error)
 	return wanted, nil
 }
 
+// sells returns a test of whether a region has the GPUs on Spot VMs.
+func sells(gpus placement.GPUs) func(region string) bool {
+	return func(region string) bool {
+		_, sold := quota.SmallestOnSpot(gpus.Model, region)
+		return sold
+	}
+}
+
 func checkSold(wanted []placement.GPUs, regions []string) error {
 	for _, gpus := range wanted {
-		sells := func(region string) bool {
-			_, sold := quota.SmallestOnSpot(gpus.Model, region)
-			return sold
-		}
-		if !slices.ContainsFunc(regions, sells) {
-			sellers := slices.DeleteFunc(placement.Builtin().Regions(), func(region string) bool { return !sells(region) })
+		if isSeller := sells(gpus); !slices.ContainsFunc(regions, isSeller) {
+			sellers := slices.DeleteFunc(placement.Builtin().Regions(), func(region string) bool { return !isSeller(region) })
 			return badinput.Errorf("--request-quota: none of the deployment's regions sells the %s on Spot VMs; add a --region of %s",
 				gpus.Model, strings.Join(sellers, ", "))
 		}
@@ -72,7 +76,7 @@ func (p *Preparation) settleQuota(ctx context.Context, isNew bool) (err error) {
 		}
 		return p.findEmail(ctx)
 	}
-	if !isNew || checkSold([]placement.GPUs{offeredGPUs}, p.regions) != nil {
+	if !isNew || !slices.ContainsFunc(p.regions, sells(offeredGPUs)) {
 		return nil
 	}
 	offer, err := p.lacking(ctx, []placement.GPUs{offeredGPUs})
@@ -83,7 +87,7 @@ func (p *Preparation) settleQuota(ctx context.Context, isNew bool) (err error) {
 	case err != nil:
 		p.Say("Going on without asking for GPU quota: %v", err)
 	case len(offer.demands) == 0:
-	case p.agrees(fmt.Sprintf("Ask Google for that? It costs nothing. The answer goes to %s, and can take days.", p.Email)):
+	case p.agrees(fmt.Sprintf("A request costs nothing. The answer goes to %s, and can take days.\nAsk Google for that?", p.Email)):
 		p.requests = offer
 	default:
 		p.Say("%s", howToRequest)

@@ -43,7 +43,8 @@ func Read(ctx context.Context, access cloudapi.Access, project string) (*Book, e
 	if b.client, err = cloudquotas.NewRESTClient(ctx, access.Options("")...); err != nil {
 		return nil, err
 	}
-	limits, err := collect(b.client.ListQuotaInfos(ctx, &pb.ListQuotaInfosRequest{Parent: b.parent + "/services/" + Service, PageSize: pageSize}).Next)
+	ofCompute := &pb.ListQuotaInfosRequest{Parent: b.parent + "/services/" + Service, PageSize: pageSize}
+	limits, err := collect(b.client.ListQuotaInfos(ctx, ofCompute).Next)
 	if err != nil {
 		return nil, err
 	}

@@ -103,7 +103,8 @@ func runDeploy(ctx context.Context, a *app.App, o deployOptions) error {
 	options.BeforeApply = func() error { return preparation.Carry(ctx) }
 	changed, err := site.Deploy(ctx, variables, regions[0], options)
 	if ctx.Err() != nil {
-		return app.ExitError{Status: app.ExitInterrupted, Message: "interrupted. Run the same command again to finish."}
+		const advice = `interrupted. Run the same command again to finish, or "mayfly destroy" to remove what is deployed.`
+		return app.ExitError{Status: app.ExitInterrupted, Message: advice}
 	}
 	if err != nil {
 		return err

@@ -44,14 +44,14 @@ func (c *Client) CreateNetwork(ctx context.Context, region string) error {
 	}
 	// The subnetwork is first in and last out, as it is what tells a later run the router's region.
 	then("create the subnetwork", func(ctx context.Context) (*compute.Operation, error) {
-		return c.subnetworks.Insert(ctx, &pb.InsertSubnetworkRequest{Project: c.project, Region: region, SubnetworkResource: &pb.Subnetwork{
-			Name: new(Name), Network: network, IpCidrRange: new(addresses), PrivateIpGoogleAccess: new(true),
-		}})
+		subnetwork := &pb.Subnetwork{Name: new(Name), Network: network, IpCidrRange: new(addresses), PrivateIpGoogleAccess: new(true)}
+		return c.subnetworks.Insert(ctx, &pb.InsertSubnetworkRequest{Project: c.project, Region: region, SubnetworkResource: subnetwork})
 	})
 	then("create the router", func(ctx context.Context) (*compute.Operation, error) {
 		return c.routers.Insert(ctx, &pb.InsertRouterRequest{Project: c.project, Region: region, RouterResource: &pb.Router{
 			Name: new(Name), Network: network, Nats: []*pb.RouterNat{{
-				Name: new(Name), NatIpAllocateOption: new("AUTO_ONLY"), SourceSubnetworkIpRangesToNat: new("ALL_SUBNETWORKS_ALL_IP_RANGES"),
+				Name: new(Name), NatIpAllocateOption: new("AUTO_ONLY"),
+				SourceSubnetworkIpRangesToNat: new("ALL_SUBNETWORKS_ALL_IP_RANGES"),
 			}},
 		}})
 	})

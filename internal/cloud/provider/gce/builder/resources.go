@@ -49,7 +49,7 @@ func (c *Client) Find(ctx context.Context) (found []Resource, _ error) {
 			return nil, refusal{"list the VMs", err}
 		}
 		for _, vm := range scope.Value.GetInstances() {
-			found = append(found, Resource{Kind: VM, Name: vm.GetName(), Zone: path.Base(vm.GetZone()), Created: timeOf(vm.GetCreationTimestamp())})
+			found = append(found, resourceOf(VM, vm))
 		}
 	}
 	disks := &pb.AggregatedListDisksRequest{Project: c.project, Filter: new(byName)}
@@ -58,7 +58,7 @@ func (c *Client) Find(ctx context.Context) (found []Resource, _ error) {
 			return nil, refusal{"list the disks", err}
 		}
 		for _, disk := range scope.Value.GetDisks() {
-			found = append(found, Resource{Kind: Disk, Name: disk.GetName(), Zone: path.Base(disk.GetZone()), Created: timeOf(disk.GetCreationTimestamp())})
+			found = append(found, resourceOf(Disk, disk))
 		}
 	}
 	network, err := c.networks.Get(ctx, &pb.GetNetworkRequest{Project: c.project, Network: Name})
@@ -70,6 +70,16 @@ func (c *Client) Find(ctx context.Context) (found []Resource, _ error) {
 		resource.Regions = append(resource.Regions, path.Base(path.Dir(path.Dir(link)))) // .../REGION/subnetworks/NAME
 	}
 	return append(found, resource), nil
+}
+
+type zonal interface {
+	GetName() string
+	GetZone() string
+	GetCreationTimestamp() string
+}
+
+func resourceOf(kind Kind, z zonal) Resource {
+	return Resource{Kind: kind, Name: z.GetName(), Zone: path.Base(z.GetZone()), Created: timeOf(z.GetCreationTimestamp())}
 }
 
 // timeOf takes a time that it cannot read for the present, so that the resource is not removed for its age.
@@ -85,18 +95,19 @@ func timeOf(timestamp string) time.Time {
 func (c *Client) Remove(ctx context.Context, resources []Resource) error {
 	var errs []error
 	for _, r := range resources {
-		switch r.Kind {
-		case VM:
-			errs = append(errs, unlessMissing(carryOut(ctx, "delete "+r.String(), func(ctx context.Context) (*compute.Operation, error) {
-				return c.instances.Delete(ctx, &pb.DeleteInstanceRequest{Project: c.project, Zone: r.Zone, Instance: r.Name})
-			})))
-		case Disk:
-			errs = append(errs, unlessMissing(carryOut(ctx, "delete "+r.String(), func(ctx context.Context) (*compute.Operation, error) {
-				return c.disks.Delete(ctx, &pb.DeleteDiskRequest{Project: c.project, Zone: r.Zone, Disk: r.Name})
-			})))
-		case Network:
-			errs = append(errs, c.removeNetwork(ctx, r.Regions))
-		}
+		errs = append(errs, c.remove(ctx, r))
 	}
 	return errors.Join(errs...)
+}
+
+func (c *Client) remove(ctx context.Context, r Resource) error {
+	if r.Kind == Network {
+		return c.removeNetwork(ctx, r.Regions)
+	}
+	return unlessMissing(carryOut(ctx, "delete "+r.String(), func(ctx context.Context) (*compute.Operation, error) {
+		if r.Kind == VM {
+			return c.instances.Delete(ctx, &pb.DeleteInstanceRequest{Project: c.project, Zone: r.Zone, Instance: r.Name})
+		}
+		return c.disks.Delete(ctx, &pb.DeleteDiskRequest{Project: c.project, Zone: r.Zone, Disk: r.Name})
+	}))
 }
