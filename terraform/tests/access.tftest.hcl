@@ -31,7 +31,7 @@ run "accounts" {
   }
 
   assert {
-    condition     = length(google_cloud_run_v2_service_iam_member.push) == 3 && alltrue([for grant in google_cloud_run_v2_service_iam_member.push : grant.role == "roles/run.invoker"])
+    condition     = length(google_cloud_run_v2_service_iam_member.push) == 4 && alltrue([for grant in google_cloud_run_v2_service_iam_member.push : grant.role == "roles/run.invoker"])
     error_message = "The push account must be able to call each Cloud Run service."
   }
 
