@@ -8,7 +8,6 @@ import (
 	"net/http/httputil"
 	"net/url"
 	"strings"
-	"sync/atomic"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -71,18 +70,16 @@ var beforeDeploy = []string{"--project", "loopback", "--region", "us-central1"}
 
 func TestDoctorPassesAHealthyCloudWithCallsThatGoogleDefines(t *testing.T) {
 	api := sweptCloud(t)
-	// The cloud's own log keeps no body of the owner's, so the calls are checked on their way there.
+	// The cloud's own log keeps no body of the owner's, so the calls are noted on their way there. They are checked
+	// afterwards: on a busy machine, reading Google's definitions can outlast doctor's patience.
 	cloud, err := url.Parse(api.Vars["MAYFLY_LOCAL_ENDPOINT"])
 	require.NoError(t, err)
 	forward := &httputil.ReverseProxy{Rewrite: func(r *httputil.ProxyRequest) { r.SetURL(cloud) }}
-	var bodies atomic.Int32
+	calls := make(chan harness.Call, 1000)
 	proxy := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		body, err := io.ReadAll(r.Body)
 		assert.NoError(t, err)
-		assert.NoError(t, harness.CheckCall(harness.Call{Method: r.Method, URL: r.URL.RequestURI(), Body: string(body)}))
-		if len(body) > 0 {
-			bodies.Add(1)
-		}
+		calls <- harness.Call{Method: r.Method, URL: r.URL.RequestURI(), Body: string(body)}
 		r.Body = io.NopCloser(bytes.NewReader(body))
 		forward.ServeHTTP(w, r)
 	}))
@@ -93,7 +90,13 @@ func TestDoctorPassesAHealthyCloudWithCallsThatGoogleDefines(t *testing.T) {
 	assert.Equal(t, strings.Fields("credentials billing apis permissions buckets policies quota image subscriptions sweep pause"), report.with("pass"), "%+v", report)
 	assert.Equal(t, []string{"drift"}, report.with("skipped"))
 	assert.Equal(t, strings.Fields("subscriptions sweep pause drift"), runDoctor(api.Cloud, succeeded, beforeDeploy...).with("skipped"))
-	assert.Positive(t, bodies.Load())
+	bodies := 0
+	for len(calls) > 0 {
+		call := <-calls
+		assert.NoError(t, harness.CheckCall(call))
+		bodies += len(call.Body)
+	}
+	assert.Positive(t, bodies)
 }
 
 func TestDoctorFindsEachFaultOfTheProject(t *testing.T) {
