@@ -53,7 +53,8 @@ func TestTheQueueGoesByPriorityAndLetsNoSmallJobPass(t *testing.T) {
 		"labels: {client: acme}\nnodes: 3\ngpu: H100:2": "needs 6 GPUs at once, and the cap of the deployment is 4",
 		"labels: {client: zenith}\ngpu: H100:2":         "the cap of client=zenith is 1",
 	} {
-		assert.Contains(t, c.Expect(badInput, "submit", c.Write("refused.yaml", "run: x\n"+document)).Stderr, why)
+		// Unlike submit, run waits for the answer however slow the machine is.
+		assert.Contains(t, c.Expect(badInput, "run", c.Write("refused.yaml", "run: x\n"+document)).Stderr, why)
 	}
 	submit := func(id string, gpus, priority int) {
 		c.Submit(id, fmt.Sprintf("labels: {client: acme}\ngpu: H100:%d\npriority: %d\nrun: %secho $MAYFLY_JOB_ID >> \"$HOST/order\"; until_there go", gpus, priority, until))
@@ -77,7 +78,7 @@ func TestAnArrayGivesWayBetweenTwoTasks(t *testing.T) {
 	c := newCloud(t)
 	c.Do("local", "up", "--sweep", "0s", "--caps", "{gpus: 1}")
 	const note = `echo $MAYFLY_JOB_ID >> "$HOST/order"`
-	assert.Contains(t, c.Expect(badInput, "submit", c.Write("late.yaml", "run: x\ncount: 4\nwork: 1h\ndeadline: 2h")).Stderr, "runs 1 tasks at once")
+	assert.Contains(t, c.Expect(badInput, "run", c.Write("late.yaml", "run: x\ncount: 4\nwork: 1h\ndeadline: 2h")).Stderr, "runs 1 tasks at once")
 	c.Submit("sweep", "count: 3\nparallel: 1\nrun: "+until+note+"; until_there go")
 	c.AwaitFile("order", "sweep.0")
 	c.Submit("urgent", "priority: 1\nrun: "+note)

@@ -56,7 +56,7 @@ durable one; echo trained; mkdir "$MAYFLY_OUTPUT_DIR/empty"; echo weights > "$MA
 	assert.Empty(t, jobsData(c))
 	assert.Empty(t, harness.Decode[retention.Report](t, c.Do("storage", "--json")).Rows)
 	assert.Contains(t, c.Expect(badInput, "retry", "train", "--fresh").Stderr, "its code has been removed")
-	assert.Contains(t, c.Expect(badInput, "submit", "--id", "train", "--", "true").Stderr, "belongs to a different job")
+	assert.Contains(t, c.Expect(badInput, "run", "--id", "train", "--", "true").Stderr, "belongs to a different job")
 	assert.Contains(t, c.Do("cost"), "train")
 	assert.InDelta(t, cost, c.Status("train").CostUSD, 0)
 

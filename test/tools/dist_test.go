@@ -54,7 +54,8 @@ func assertLicensed(t *testing.T, folder fs.FS, programs ...string) {
 		require.NoError(t, err)
 		require.NotEmpty(t, info.Deps)
 		for _, module := range info.Deps {
-			assert.True(t, strings.Contains(strings.ToUpper(notices), strings.ToUpper("\n"+module.Path+"/licen")), "%s has no notice", module.Path)
+			noticed := strings.Contains(strings.ToUpper(notices), strings.ToUpper("\n"+module.Path+"/licen"))
+			assert.True(t, noticed, "%s has no notice", module.Path) // Contains would print all of the notices.
 		}
 	}
 }
