@@ -1,6 +1,6 @@
 version: "2"
 run:
-  build-tags: [disable_grpc_modules, tools]
+  build-tags: [disable_grpc_modules, tools, vm]
 linters:
   default: standard
   enable: [bodyclose, errorlint, gocritic, misspell, nilerr, revive, testifylint, unconvert, unparam, usestdlibvars]

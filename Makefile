@@ -6,7 +6,7 @@ TAGS := disable_grpc_modules
 export GOFLAGS += -trimpath -tags=$(TAGS)
 export CGO_ENABLED := 0
 
-.PHONY: build install dist demo docs test test-race check lint test-tools soak mutants mutant-seeds bench fuzz tools clean
+.PHONY: build install dist demo docs test test-race check lint test-tools test-vm soak mutants mutant-seeds bench fuzz tools clean
 
 build:
 	go build -o bin/ ./cmd/...
@@ -57,18 +57,25 @@ lint test-tools: export CHECKPOINT_DISABLE := 1
 lint: export GOLANGCI_LINT_CACHE := $(TOOLS)/golangci-cache
 lint: export RUFF_CACHE_DIR := $(TOOLS)/ruff-cache
 lint: tools
-	go vet -tags $(TAGS),tools ./...
+	go vet -tags $(TAGS),tools,vm ./...
 	golangci-lint run
 	ruff check .
 	ruff format --check .
 	mypy --strict --cache-dir $(TOOLS)/mypy-cache docs/examples
-	shellcheck .ci/run .ci/install-tools .ci/dist .github/actions/run/step.sh docs/examples/ci/gcloud.sh internal/laptop/verify/scripts/*.sh images/boot/*.sh images/provision/*.sh images/files/docker-credential-mayfly
+	shellcheck .ci/run .ci/install-tools .ci/install-vm-tools .ci/dist .github/actions/run/step.sh docs/examples/ci/gcloud.sh internal/laptop/verify/scripts/*.sh images/boot/*.sh images/provision/*.sh images/files/docker-credential-mayfly
+	shellcheck test/vm/guest/*.sh test/vm/guest/files/usr/local/sbin/*.sh
 	terraform fmt -check -diff -recursive terraform
 	tflint --chdir terraform --recursive
 
 # The tests that need other programs: PyTorch, podman, gcloud, curl, Terraform and Packer.
 test-tools: tools
 	$(TEST) -tags $(TAGS),tools -parallel 6 -v ./test/tools
+
+# Jobs on a real kernel, in a Debian guest under QEMU. RUN picks some by name.
+RUN := .
+test-vm:
+	.ci/install-vm-tools
+	$(TEST) -timeout 2h -tags $(TAGS),vm -run '$(RUN)' -v ./test/vm
 
 # Simulates jobs under faults, in worlds of twenty whose seeds count up from SEED. The default is one that no earlier run has used.
 JOBS := 100000
@@ -103,4 +110,4 @@ tools:
 	.ci/install-tools $(TOOLS)
 
 clean:
-	rm -rf bin dist $(TOOLS)
+	rm -rf bin dist .vm $(TOOLS)

@@ -14,7 +14,7 @@ prepare_scratch() {
     ssds+=("$ssd")
   done
 
-  # The controller has added the job's disk to the boot disk, so that one is always large enough.
+  # In just these cases the controller has added the job's disk to the boot disk.
   if ((${#ssds[@]} == 0 || wanted_gb > bytes >> 30)); then
     log "scratch is on the boot disk; local SSDs hold $((bytes >> 30)) GB and the job asks for $wanted_gb"
   else

@@ -28,14 +28,19 @@ func NewInProcess(t testing.TB) *Cloud {
 // ServeInProcess starts the user's cloud and its functions in the test's own process. Its VMs are still processes,
 // with the real agent. A test that kills the cloud, or needs it to see c.Env, lets a command start it instead.
 func (c *Cloud) ServeInProcess() {
-	home := localcloud.Home(filepath.Join(c.Home, "local"))
-	require.NoError(c.T, os.MkdirAll(string(home), 0o700))
-	log, err := os.OpenFile(home.LogPath(), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
-	require.NoError(c.T, err)
 	programs := guest.ProgramsOf(Binary("mayfly"))
 	programs.Agent = []string{Binary("mayfly-agent")}
 	programs.Supervisor = []string{Binary("standins"), "supervise"}
 	programs.NvidiaSMI = []string{Binary("standins"), "nvidia-smi"}
+	c.ServeWith(programs)
+}
+
+// ServeWith is ServeInProcess for a test that chooses what a VM runs.
+func (c *Cloud) ServeWith(programs guest.Programs) {
+	home := localcloud.Home(filepath.Join(c.Home, "local"))
+	require.NoError(c.T, os.MkdirAll(string(home), 0o700))
+	log, err := os.OpenFile(home.LogPath(), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
+	require.NoError(c.T, err)
 
 	// The "local down" at the test's end stops it.
 	stopped := make(chan struct{})
