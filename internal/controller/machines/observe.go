@@ -54,7 +54,6 @@ func (t *Tracker) sight(ctx context.Context, record *job.Record, l *job.Launch) 
 	}
 
 	var reads sync.WaitGroup
-	ending := s.VM.State == job.VMStopping || s.VM.State == job.VMStopped || s.VM.State == job.VMAbsent
 	if t.needsHistory(record, l, s.VM) {
 		reads.Go(func() {
 			var err error
@@ -63,7 +62,7 @@ func (t *Tracker) sight(ctx context.Context, record *job.Record, l *job.Launch) 
 		})
 	}
 	//mutant:read-agent
-	s.Agent, err = t.readAgent(ctx, node, l.Claim, ending)
+	s.Agent, err = t.readAgent(ctx, node, l.Claim, isEnding(s.VM))
 	check(err)
 	reads.Wait()
 	if s.Crashed() {
@@ -72,6 +71,10 @@ func (t *Tracker) sight(ctx context.Context, record *job.Record, l *job.Launch) 
 		check(err)
 	}
 	return s, machine
+}
+
+func isEnding(vm job.VM) bool {
+	return vm.State == job.VMStopping || vm.State == job.VMStopped || vm.State == job.VMAbsent
 }
 
 // needsHistory spares the reads that can tell nothing new. Compute charges a quota that cannot be raised for each
