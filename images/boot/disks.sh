@@ -16,12 +16,22 @@ prepare_scratch() {
 
   # In just these cases the controller has added the job's disk to the boot disk.
   if ((${#ssds[@]} == 0 || wanted_gb > bytes >> 30)); then
+    check_boot_disk "$root/dev/disk/by-id/google-persistent-disk-0" "$wanted_gb" $((bytes >> 30)) || return
     log "scratch is on the boot disk; local SSDs hold $((bytes >> 30)) GB and the job asks for $wanted_gb"
   else
     make_raid "$root/dev/md0" "$scratch" "${ssds[@]}" || return
     log "scratch is on ${#ssds[@]} local SSDs"
   fi
   must "cannot write to $scratch" dd if=/dev/zero of="$scratch/.probe" bs=4096 count=1 conv=fsync
+}
+
+# If SSDs are missing, the job would else start on a boot disk that was never enlarged for it.
+check_boot_disk() {
+  local device=$1 wanted_gb=$2 ssd_gb=$3
+  [[ -e $device ]] || return 0
+  must "the boot disk does not answer" blockdev --getsize64 "$device" || return
+  ((output >> 30 >= wanted_gb)) ||
+    broken "the job asks for $wanted_gb GB of disk; the local SSDs hold $ssd_gb, and the boot disk $((output >> 30))"
 }
 
 make_raid() {

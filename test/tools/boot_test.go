@@ -53,7 +53,7 @@ func newBootVM(t *testing.T, ssds, gpus int) *bootVM {
 	for _, name := range []string{"mdadm", "mkfs.ext4", "mount", "systemctl", "udevadm", "mayfly-cuda-check"} {
 		vm.standIn(name, "")
 	}
-	vm.standIn("blockdev", "echo $((375 << 30))")
+	vm.standIn("blockdev", `[[ $2 == *persistent* ]] && echo $((851 << 30)) || echo $((375 << 30))`)
 	vm.standIn("nvidia-smi", fmt.Sprintf(`for ((i = 0; i < %d; i++)); do echo "$i, 0"; done`, gpus))
 	for _, name := range strings.Fields("bash cat chmod cp curl dd dirname ln mkdir mv sha256sum sleep timeout") {
 		path, err := exec.LookPath(name)
@@ -191,6 +191,13 @@ func TestBootFallsBackOnTheBootDisk(t *testing.T) {
 			assert.Contains(t, vm.read("calls"), "systemctl start docker")
 		})
 	}
+}
+
+func TestBootRefusesAVMThatLacksTheSSDsWhichTheJobCountsOn(t *testing.T) {
+	t.Parallel()
+	vm := newBootVM(t, 2, 0)
+	vm.assignment.Job.Disk = 3000
+	assert.Equal(t, "the job asks for 3000 GB of disk; the local SSDs hold 750, and the boot disk 851", vm.boot())
 }
 
 func TestBootSizesSharedMemoryAsTheJobAsks(t *testing.T) {
