@@ -93,7 +93,7 @@ func TestDoctorPassesAHealthyCloudWithCallsThatGoogleDefines(t *testing.T) {
 	bodies := 0
 	for len(calls) > 0 {
 		call := <-calls
-		assert.NoError(t, harness.CheckCall(call))
+		require.NoError(t, harness.CheckCall(call))
 		bodies += len(call.Body)
 	}
 	assert.Positive(t, bodies)

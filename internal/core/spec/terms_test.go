@@ -78,11 +78,11 @@ func TestAMachineWithoutAPriceIsNeverTakenForFree(t *testing.T) {
 	}
 	require.ErrorContains(t, check("gpu: H200:8"), "no price is known for a3-ultragpu-8g as spot in us-east4")
 	require.ErrorContains(t, check("gpu: H200:8\nbudget: 1\nmax_price: 1"), "no price is known")
-	assert.NoError(t, check("gpu: [H200:8, H100:8]"))
+	require.NoError(t, check("gpu: [H200:8, H100:8]"))
 	assert.True(t, valid(t, "run: x\ngpu: H200:8").DependsOnPrices(market))
 
 	market.Prices.Spot = map[string]float64{"a3-ultragpu-8g/us-east4": 45, "g4-standard-48/asia-northeast1": 2}
-	assert.NoError(t, check("gpu: H200:8"))
+	require.NoError(t, check("gpu: H200:8"))
 	require.ErrorContains(t, check("gpu: H200:8\nmax_price: 40"), "the cheapest is $45")
 	require.ErrorContains(t, check("gpu: H200:8\ncapacity: flex"), `{"machine_type": "a3-ultragpu-8g", "capacity": "flex"`)
 	require.ErrorContains(t, check("gpu: rtx-pro-6000\nregions: asia-northeast1\nwork: 1h\ndeadline: 2h\ncapacity: [spot, on-demand]"),
