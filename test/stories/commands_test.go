@@ -47,8 +47,9 @@ var commands = map[string]func(*stage, step){
 	"preempt": func(s *stage, st step) {
 		s.befall(st, func(ref provider.Ref) { s.machines.End(ref, job.History{PreemptedAt: s.Now()}) })
 	},
-	"lose":       func(s *stage, st step) { s.befall(st, func(ref provider.Ref) { s.machines.End(ref, job.History{}) }) },
-	"host-error": func(s *stage, st step) { s.befall(st, s.machines.Crash) },
+	"lose":         func(s *stage, st step) { s.befall(st, func(ref provider.Ref) { s.machines.End(ref, job.History{}) }) },
+	"slow-to-stop": func(s *stage, _ step) { s.machines.SlowToStop = true },
+	"host-error":   func(s *stage, st step) { s.befall(st, s.machines.Crash) },
 	"maintenance": func(s *stage, st step) {
 		s.befall(st, func(ref provider.Ref) {
 			s.machines.End(ref, job.History{Maintenance: true, Cause: "the VM was stopped for host maintenance"})

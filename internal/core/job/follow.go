@@ -54,6 +54,8 @@ func (d *decider) followVM(l *Launch, s Sighting) (down bool) {
 	down = l.Answered && (s.VM.State == VMStopped || s.VM.State == VMAbsent || s.Crashed())
 	if down {
 		d.noteStopped(l, s)
+	} else if s.VM.State == VMStopping && l.gotVM() && l.Retired != "" && !d.mayRun(l) {
+		d.noteStopping(l)
 	}
 	// A launch that has only run out of time may have got its VM since that was read.
 	down = down && l.gotVM()
@@ -97,6 +99,15 @@ func (d *decider) followCreation(l *Launch, s Sighting) {
 	case (l.Handle == "" || s.Creation.Forgotten) && d.now.After(l.ExpiresAt) && (s.VM.State != VMUnknown || s.VM.Foreign):
 		// No handler repeats the insert any more. Should one land even so, its claim is void and the sweep reaps it.
 		l.Answered = true
+	}
+}
+
+// noteStopping dates the end of a VM that is still stopping after its guest must have lost power. Compute does not bill
+// for that time and may take long over it, so it must neither use up a budget nor hold up a group.
+func (d *decider) noteStopping(l *Launch) {
+	l.StoppingAt = cmp.Or(l.StoppingAt, d.now)
+	if unpowered := l.StoppingAt.Add(time.Duration(l.Overrun + l.NoticeDelay)); d.now.After(unpowered) {
+		l.StoppedAt = cmp.Or(l.StoppedAt, unpowered)
 	}
 }
 

@@ -81,6 +81,8 @@ type Launch struct {
 	// PreemptedAt is when that was first seen.
 	PreemptedAt   time.Time `json:"preempted_at,omitzero"`
 	StopOrderedAt time.Time `json:"stop_ordered_at,omitzero"`
+	// StoppingAt is when the VM was first seen to be stopping, with its work over.
+	StoppingAt time.Time `json:"stopping_at,omitzero"`
 	// Retired is why the VM is to be deleted; empty while it is wanted.
 	Retired         string    `json:"retired,omitzero"`
 	DeleteError     string    `json:"delete_error,omitzero"`

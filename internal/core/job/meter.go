@@ -10,7 +10,7 @@ import (
 )
 
 // Costs follow Compute's billing: by the second while a VM runs, with a minimum of one minute.
-// Budgets and caps are stricter, and count until the VM is confirmed down.
+// Budgets and caps are stricter, and count until the VM must have lost power.
 
 // Metered is what a VM has billed. For a group that is gone, From is the mean and the rest are sums.
 type Metered struct {

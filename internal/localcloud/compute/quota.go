@@ -33,16 +33,23 @@ func (v *vm) mayUsePreemptibleQuota() bool {
 // diskQuotaFailure counts the disks of a new VM's region, its own among them, against any limit.
 func (s *Service) diskQuotaFailure(v *vm) *failure {
 	limit, limited := s.Faults.Count(fault.DiskQuota)
-	region, used := placement.RegionOf(v.zone()), 0
+	region, quota, used := placement.RegionOf(v.zone()), diskQuotaOf(s.disks[v.GetDisks()[0].GetSource()]), 0
 	for _, disk := range s.disks {
-		if placement.RegionOf(path.Base(disk.GetZone())) == region {
+		if placement.RegionOf(path.Base(disk.GetZone())) == region && diskQuotaOf(disk) == quota {
 			used += int(disk.GetSizeGb())
 		}
 	}
 	if !limited || used <= limit {
 		return nil
 	}
-	return newFailure(http.StatusForbidden, "QUOTA_EXCEEDED", fmt.Sprintf("Quota 'SSD_TOTAL_GB' exceeded.  Limit: %d.0 in region %s.", limit, region))
+	return newFailure(http.StatusForbidden, "QUOTA_EXCEEDED", fmt.Sprintf("Quota '%s' exceeded.  Limit: %d.0 in region %s.", quota, limit, region))
+}
+
+func diskQuotaOf(disk *pb.Disk) string {
+	if path.Base(disk.GetType()) == "hyperdisk-balanced" {
+		return "HDB_TOTAL_GB"
+	}
+	return "SSD_TOTAL_GB"
 }
 
 // gpuQuotaFailure counts a new VM's GPUs, with those of its model that are in use in its region, against any limit.
