@@ -30,6 +30,12 @@ func condemn(ctx context.Context, bucket store.Objects, prefix string) (bool, er
 	return decideFate(ctx, bucket, prefix, pruned)
 }
 
+// isCondemned reports whether somebody has decided to remove a snapshot. A fate that cannot be read may be a hold.
+func isCondemned(ctx context.Context, bucket store.Objects, prefix string) (bool, error) {
+	settled, _, err := store.ReadJSON[fate](ctx, bucket, protocol.HoldName(prefix))
+	return settled.State == pruned, store.Ignore(store.Ignore(err, store.ErrNotFound), store.ErrUnreadable)
+}
+
 // decideFate reports whether a snapshot's fate is the one wanted. A conflict may be our own write, whose reply was lost.
 func decideFate(ctx context.Context, bucket store.Objects, prefix, wanted string) (bool, error) {
 	name := protocol.HoldName(prefix)

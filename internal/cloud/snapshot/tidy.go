@@ -40,8 +40,18 @@ func Tidy(ctx context.Context, bucket store.Objects, id string, lastAttempt int,
 	}
 	for _, place := range slices.Compact(places) {
 		prefix := protocol.SnapshotPrefix(id, place.Attempt, place.Sequence)
-		if (whole[place] && !place.Before(oldestKept)) || slices.ContainsFunc(kept, func(s protocol.Snapshot) bool { return s.Prefix == prefix }) {
+		if slices.ContainsFunc(kept, func(s protocol.Snapshot) bool { return s.Prefix == prefix }) {
 			continue
+		}
+		if whole[place] && !place.Before(oldestKept) {
+			// Unless its agent had begun to prune it: the manifest's delete may still land, and leave the files to nobody.
+			condemned, err := isCondemned(ctx, bucket, prefix)
+			if err != nil {
+				return fmt.Errorf("read the hold of %s: %w", prefix, err)
+			}
+			if !condemned {
+				continue
+			}
 		}
 		// A hold that cannot be read may be one.
 		if err := store.Ignore(prune(ctx, bucket, prefix), store.ErrUnreadable); err != nil {

@@ -21,9 +21,10 @@ func TestTidyRemovesOnlyWhatNothingNeeds(t *testing.T) {
 		manifest(1, 1): false, fileName(at(1, 1).Prefix, 0): false, // Replaced.
 		manifest(1, 2): true,                                             // Held.
 		manifest(1, 3): true, manifest(2, 1): true, manifest(2, 2): true, // Kept.
-		manifest(2, 3):              true,  // Whole, and its report was lost.
-		at(2, 4).Prefix + "parts/a": false, // Cut short.
-		at(3, 1).Prefix + "parts/a": true,  // Under way.
+		manifest(2, 3):              true,                                       // Whole, and its report was lost.
+		at(2, 4).Prefix + "parts/a": false,                                      // Cut short.
+		manifest(2, 5):              false, fileName(at(2, 5).Prefix, 0): false, // Its agent had begun to prune it.
+		at(3, 1).Prefix + "parts/a": true, // Under way.
 
 		protocol.PartPrefix("job", 2) + "a":          false,
 		protocol.PartPrefix("job", 3) + "a":          true,
@@ -35,6 +36,8 @@ func TestTidyRemovesOnlyWhatNothingNeeds(t *testing.T) {
 		require.NoError(t, err)
 	}
 	_, err := Hold(t.Context(), bucket, at(1, 2))
+	require.NoError(t, err)
+	_, err = condemn(t.Context(), bucket, at(2, 5).Prefix)
 	require.NoError(t, err)
 
 	require.NoError(t, Tidy(t.Context(), bucket, "job", 2, []protocol.Snapshot{at(2, 2), at(2, 1), at(1, 3)}))
